@@ -1,0 +1,93 @@
+"""Three backends behind one interface: `forward`, `gradient` and a `Stepper`. Arguments come checked."""
+
+import importlib
+from collections.abc import Iterator
+from dataclasses import replace
+from types import ModuleType
+from typing import Protocol
+
+import numpy as np
+
+from .. import _checks as check
+from .._network import Arrays, Network
+from .._settings import AdamW, Objective
+from . import reference
+
+MODULES = {"numpy": "reference", "numba": "compiled", "autograd": "witness"}
+CHUNK_ROWS = 2048
+
+
+def module(backend: str) -> ModuleType:
+    """Backends are imported on first use, so NumPy's users never pay for Numba."""
+    return importlib.import_module(f".{MODULES[check.choice('backend', backend, MODULES)]}", __name__)
+
+
+def chunks(n: int) -> Iterator[slice]:
+    """Slices that cover n rows, each short enough to keep memory flat."""
+    return (slice(start, start + CHUNK_ROWS) for start in range(0, n, CHUNK_ROWS))
+
+
+@np.errstate(all="ignore")  # callers report a non-finite result as an error
+def forward(backend: str, net: Network, x: np.ndarray) -> np.ndarray:
+    return np.concatenate([module(backend).forward(net, x[rows]) for rows in chunks(len(x))])
+
+
+@np.errstate(all="ignore")
+def gradient(
+    backend: str, net: Network, x: np.ndarray, y: np.ndarray, objective: Objective
+) -> tuple[float, float, Arrays]:
+    """The loss, the objective and its gradient. Each is a mean over samples, and so over chunks."""
+    loss, value, grads = 0.0, 0.0, {key: np.zeros_like(array) for key, array in net.arrays.items()}
+    for rows in chunks(len(x)):
+        share = len(x[rows]) / len(x)
+        chunk_loss, chunk_value, chunk_grads = module(backend).gradient(net, x[rows], y[rows], objective)
+        loss += share * chunk_loss
+        value += share * chunk_value
+        for key in grads:
+            grads[key] += share * chunk_grads[key]
+    return loss, value, grads
+
+
+class Stepper(Protocol):
+    """An optimisation in progress. `arrays` holds the current weights."""
+
+    arrays: Arrays
+
+    def advance(self, done: int, batches: np.ndarray, lrs: np.ndarray, lams: np.ndarray) -> np.ndarray:
+        """Take one step for each row of sample indices in `batches`, after `done` earlier steps.
+
+        Returns a row of (loss, objective) for each step. It stops short, leaving that step's row
+        out, at the first step that makes the objective or a weight non-finite.
+        """
+
+
+class PlainStepper:
+    """The Stepper of the NumPy and autograd backends: a Python loop. It updates `net` in place."""
+
+    def __init__(
+        self, backend: str, net: Network, x: np.ndarray, y: np.ndarray, objective: Objective, optimizer: AdamW
+    ) -> None:
+        self.backend, self.net, self.x, self.y = backend, net, x, y
+        self.objective, self.optimizer, self.arrays = objective, optimizer, net.arrays
+        self.m = {key: np.zeros_like(array) for key, array in net.arrays.items()}
+        self.v = dict(self.m)
+
+    @np.errstate(all="ignore")
+    def advance(self, done: int, batches: np.ndarray, lrs: np.ndarray, lams: np.ndarray) -> np.ndarray:
+        log = np.empty((len(batches), 2))
+        for i, rows in enumerate(batches):
+            objective = replace(self.objective, lam=lams[i])
+            loss, value, grads = gradient(self.backend, self.net, self.x[rows], self.y[rows], objective)
+            reference.adamw(self.arrays, grads, self.m, self.v, done + i + 1, float(lrs[i]), self.optimizer)
+            if not (np.isfinite(value) and all(np.isfinite(array).all() for array in self.arrays.values())):
+                return log[:i]
+            log[i] = loss, value
+        return log
+
+
+def stepper(
+    backend: str, net: Network, x: np.ndarray, y: np.ndarray, objective: Objective, optimizer: AdamW
+) -> Stepper:
+    if backend == "numba":
+        return module(backend).CompiledStepper(net, x, y, objective, optimizer)
+    return PlainStepper(backend, net, x, y, objective, optimizer)

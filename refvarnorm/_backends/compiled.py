@@ -1,0 +1,94 @@
+"""The Numba backend, seen from Python: it lays out the buffers and calls the kernels."""
+
+import numpy as np
+
+from .._network import ACTIVATIONS, STEEP_SLOPE, Arrays, Network
+from .._settings import AdamW, Objective
+from . import kernels
+from .jit import entry
+
+
+def flat_order(net: Network) -> list[str]:
+    return sorted(net.arrays, key=lambda key: key.startswith("r"))
+
+
+def flatten(net: Network) -> np.ndarray:
+    return np.concatenate([net.arrays[key].ravel() for key in flat_order(net)])
+
+
+def views(flat: np.ndarray, net: Network) -> Arrays:
+    keys = flat_order(net)
+    parts = dict(zip(keys, np.split(flat, np.cumsum([net.arrays[k].size for k in keys[:-1]])), strict=True))
+    return {key: parts[key].reshape(array.shape) for key, array in net.arrays.items()}
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """Numba types read-only arrays apart. Passing all data as such keeps to one compilation."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def model(net: Network) -> kernels.Model:
+    gain = net.dtype.type(STEEP_SLOPE if net.activation == "steep_relu" else 1)
+    return kernels.Model(net.n_in, net.n_out, net.width, net.depth, ACTIVATIONS.index(net.activation), gain)
+
+
+def workspace(net: Network, n: int) -> kernels.Workspace:
+    rows = min(n, kernels.BLOCK)
+    hidden, units, outputs = (net.depth, rows, net.width), net.depth * net.width, (rows, net.n_out)
+    sizes = [(rows, net.n_in), hidden, hidden, hidden, units, units, outputs, outputs, (2, rows, net.width)]
+    return kernels.Workspace(*(np.zeros(size, net.dtype) for size in sizes))  # type: ignore[call-overload]
+
+
+class CompiledStepper:
+    """The Stepper that runs in one compiled loop."""
+
+    def __init__(
+        self, net: Network, x: np.ndarray, y: np.ndarray, objective: Objective, optimizer: AdamW
+    ) -> None:
+        theta, units = flatten(net), max(net.width, net.n_out)
+        self.state = kernels.State(
+            theta,
+            *(np.zeros(theta.size, net.dtype) for _ in range(5)),
+            *np.zeros((2, net.depth + 1, units), net.dtype),
+            np.ones(max(net.n_in, units), net.dtype),
+        )
+        self.arrays = views(theta, net)
+        self.model, self.work = model(net), workspace(net, len(x))
+        classify = objective.loss == "cross_entropy"
+        self.rule = kernels.Rule(
+            classify=classify,
+            path=objective.cost == "path",
+            eps=net.dtype.type(objective.eps if objective.budget is None else 0),
+            budget=objective.budget or 0.0,
+            beta1=optimizer.betas[0],
+            beta2=optimizer.betas[1],
+            adam_eps=optimizer.eps,
+            decay=optimizer.weight_decay if optimizer.decoupled else 0.0,
+            l2=0.0 if optimizer.decoupled else optimizer.weight_decay,
+        )
+        data = (x, np.empty((0, 0), net.dtype), y) if classify else (x, y, np.empty(0, np.int64))
+        self.data = tuple(map(read_only, data))
+        self.kernel = entry(kernels.advance, net.dtype.name)
+
+    def advance(self, done: int, batches: np.ndarray, lrs: np.ndarray, lams: np.ndarray) -> np.ndarray:
+        self.log = np.empty((len(batches), 3))
+        settings = self.state, self.model, self.work, self.rule, self.data
+        taken = self.kernel(*settings, done, batches, lrs, lams, self.log)
+        return self.log[:taken, :2]
+
+
+def forward(net: Network, x: np.ndarray) -> np.ndarray:
+    out = np.zeros((len(x), net.n_out), net.dtype)
+    predict = entry(kernels.predict, net.dtype.name)
+    predict(flatten(net), model(net), workspace(net, len(x)), read_only(x), np.arange(len(x)), out)
+    return out
+
+
+def gradient(net: Network, x: np.ndarray, y: np.ndarray, objective: Objective) -> tuple[float, float, Arrays]:
+    """One step at a rate of 0, so the gradient that gets checked is the one that trains."""
+    stepper = CompiledStepper(net, x, y, objective, AdamW())
+    stepper.advance(0, np.arange(len(x))[None], np.zeros(1), np.full(1, objective.lam))
+    loss, value, price = stepper.log[0].tolist()
+    return loss, value, views(stepper.state.grad + price * stepper.state.dV, net)
