@@ -1,5 +1,7 @@
 """The Numba backend, seen from Python: it lays out the buffers and calls the kernels."""
 
+from typing import Any
+
 import numpy as np
 
 from .._network import ACTIVATIONS, STEEP_SLOPE, Arrays, Network
@@ -8,18 +10,27 @@ from . import kernels
 from .jit import entry
 
 
+def aligned_zeros(shape: Any, dtype: np.dtype) -> np.ndarray:
+    """Zeros that start on a cache line, so that a tile's loads do not straddle two."""
+    size = int(np.prod(shape))
+    room = np.zeros(size + 64, dtype)
+    start = -room.ctypes.data % 64 // room.itemsize
+    return room[start : start + size].reshape(shape)
+
+
 def flat_order(net: Network) -> list[str]:
     return sorted(net.arrays, key=lambda key: key.startswith("r"))
 
 
 def flatten(net: Network) -> np.ndarray:
-    return np.concatenate([net.arrays[key].ravel() for key in flat_order(net)])
+    parts = [net.arrays[key].T.ravel() for key in flat_order(net)]
+    return np.concatenate(parts, out=aligned_zeros(sum(map(len, parts)), net.dtype))
 
 
 def views(flat: np.ndarray, net: Network) -> Arrays:
     keys = flat_order(net)
     parts = dict(zip(keys, np.split(flat, np.cumsum([net.arrays[k].size for k in keys[:-1]])), strict=True))
-    return {key: parts[key].reshape(array.shape) for key, array in net.arrays.items()}
+    return {key: parts[key].reshape(array.T.shape).T for key, array in net.arrays.items()}
 
 
 def read_only(array: np.ndarray) -> np.ndarray:
@@ -38,7 +49,8 @@ def workspace(net: Network, n: int) -> kernels.Workspace:
     rows = min(n, kernels.BLOCK)
     hidden, units, outputs = (net.depth, rows, net.width), net.depth * net.width, (rows, net.n_out)
     sizes = [(rows, net.n_in), hidden, hidden, hidden, units, units, outputs, outputs, (2, rows, net.width)]
-    return kernels.Workspace(*(np.zeros(size, net.dtype) for size in sizes))  # type: ignore[call-overload]
+    sizes.append(max(net.width, net.n_out) * net.width)
+    return kernels.Workspace(*(aligned_zeros(size, net.dtype) for size in sizes))
 
 
 class CompiledStepper:
@@ -50,7 +62,7 @@ class CompiledStepper:
         theta, units = flatten(net), max(net.width, net.n_out)
         self.state = kernels.State(
             theta,
-            *(np.zeros(theta.size, net.dtype) for _ in range(5)),
+            *(aligned_zeros(theta.size, net.dtype) for _ in range(5)),
             *np.zeros((2, net.depth + 1, units), net.dtype),
             np.ones(max(net.n_in, units), net.dtype),
         )

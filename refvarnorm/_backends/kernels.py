@@ -1,7 +1,8 @@
 """The compiled training loop: forward, backward, the V gradient and the optimiser.
 
 All parameters lie in one flat buffer, as u1, b1, ..., uL, bL, a, b_out and then r1, ..., rL, so that
-decay covers a prefix. Layers count from 0 here, and the readout is layer L. Nothing is allocated.
+decay covers a prefix. Each matrix is held transposed, as w = uᵀ of shape (in, out). Layers count
+from 0 here, and the readout is layer L. Nothing is allocated.
 """
 
 import math
@@ -12,6 +13,7 @@ import numpy as np
 from . import passes
 from .jit import inner
 from .passes import GELU, SILU, Array
+from .products import product, transpose
 from .scalars import FLUSH_SUBNORMALS, swap_float_mode
 
 BLOCK = 256  # rows in flight at once, which keeps the workspace in cache at any batch size
@@ -36,6 +38,7 @@ class Workspace(NamedTuple):
     f: Array  # (BLOCK, n_out)
     df: Array  # as f
     d: Array  # (2, BLOCK, width): the gradients entering and leaving a layer
+    u: Array  # (units·width,): room for one layer's wᵀ
 
 
 class State(NamedTuple):
@@ -69,7 +72,7 @@ def layer(flat: Array, net: Model, l: int) -> tuple[Array, Array]:
     fan_out = net.n_out if l == net.depth else net.width
     start = 0 if l == 0 else net.width * (net.n_in + 1 + (l - 1) * (net.width + 1))
     middle = start + fan_out * fan_in
-    return flat[start:middle].reshape(fan_out, fan_in), flat[middle : middle + fan_out]
+    return flat[start:middle].reshape(fan_in, fan_out), flat[middle : middle + fan_out]
 
 
 @inner
@@ -77,9 +80,9 @@ def forward_block(theta: Array, net: Model, work: Workspace, n: int) -> None:
     """From the first n rows of work.x to those of work.f."""
     below = work.x[:n]
     for l in range(net.depth + 1):
-        u, b = layer(theta, net, l)
+        w, b = layer(theta, net, l)
         h = work.f[:n] if l == net.depth else work.h[l][:n]
-        np.dot(below, u.T, h)
+        product(below, w, h)
         if l == net.depth:
             for i in range(n):
                 passes.add(h[i], b)
@@ -98,7 +101,7 @@ def backward_block(theta: Array, net: Model, work: Workspace, n: int, grad: Arra
     passes.fill(dr, zero)
     d = work.df[:n]
     for l in range(net.depth, -1, -1):
-        du, db = layer(grad, net, l)
+        dw, db = layer(grad, net, l)
         passes.fill(db, zero)
         if l == net.depth:
             for i in range(n):
@@ -108,10 +111,11 @@ def backward_block(theta: Array, net: Model, work: Workspace, n: int, grad: Arra
             passes.gated_backward(d, work.dh_dg[l], work.dh_ds[l], work.ds_dr[at:], db, dr[at:])
         else:
             passes.relu_backward(d, work.h[l], net.gain, db)
-        np.dot(d.T, work.x[:n] if l == 0 else work.h[l - 1][:n], du)
+        product((work.x[:n] if l == 0 else work.h[l - 1][:n]).T, d, dw)
         if l > 0:
-            dh = work.d[l % 2][:n]
-            np.dot(d, layer(theta, net, l)[0], dh)
+            u, dh = work.u[: dw.size].reshape(len(db), net.width), work.d[l % 2][:n]
+            transpose(layer(theta, net, l)[0], u)
+            product(d, u, dh)
             d = dh
 
 
@@ -125,17 +129,17 @@ def variation(state: State, net: Model, path: bool, eps: Any) -> float:
     passes.fill(dq[L], ones[0])
     for l in range(L, 0, -1):
         if path or l == L:
-            passes.column_costs(layer(state.theta, net, l)[0], dq[l], eps, dq[l - 1])
+            passes.costs_down(layer(state.theta, net, l)[0], dq[l], eps, dq[l - 1])
     for l in range(L + 1):
-        u, b = layer(state.theta, net, l)
-        du, db = layer(state.dV, net, l)
+        w, b = layer(state.theta, net, l)
+        dw, db = layer(state.dV, net, l)
         chained = path or l == L
         below = q[l - 1] if l > 0 else ones
         for j in range(len(b)):
             q[l, j] = 0 if chained else below[j]
         weights = dq[l] if chained else dq[L - 1]
-        passes.row_costs(u, below if chained else ones, weights, eps, q[l], du)
-        passes.row_costs(b.reshape(len(b), 1), ones, weights, eps, q[l], db.reshape(len(b), 1))
+        passes.costs_up(w, below if chained else ones, weights, eps, q[l], dw)
+        passes.costs_up(b.reshape(1, len(b)), ones, weights, eps, q[l], db.reshape(1, len(b)))
     V = 0.0
     for k in range(net.n_out):
         V += q[L, k]

@@ -46,7 +46,7 @@ def scales(r: Array, s: Array, ds_dr: Array) -> None:
 
 @inner
 def relu(h: Array, b: Array, gain: Any) -> None:
-    """Turn the product u·h_{l-1}, held in h, into h_l. A NaN stays a NaN."""
+    """Turn the product h_{l-1}·w, held in h, into h_l. A NaN stays a NaN."""
     for i in range(h.shape[0]):
         for j in range(h.shape[1]):
             g = h[i, j] + b[j]
@@ -128,35 +128,36 @@ def inner_product(f: Array, df: Array) -> float:
     return total
 
 
-@inner
-def column_costs(u: Array, dq: Array, eps: Any, out: Array) -> None:
-    """out = dq·|u|."""
-    fill(out, eps - eps)
-    for j in range(u.shape[0]):
-        weight = dq[j]
-        if eps > ZERO:
-            for i in range(u.shape[1]):
-                out[i] += weight * math.sqrt(u[j, i] * u[j, i] + eps)
-        else:
-            for i in range(u.shape[1]):
-                out[i] += weight * abs(u[j, i])
-
-
 @summing
-def row_costs(u: Array, p: Array, dq: Array, eps: Any, out: Array, dV: Array) -> None:
-    """out += |u|·p, and dV = ∂(dq·|u|·p)/∂u, from one square root for each weight."""
-    for j in range(u.shape[0]):
-        total, weight = eps - eps, dq[j]
+def costs_down(w: Array, dq: Array, eps: Any, out: Array) -> None:
+    """out = |w|·dq."""
+    for i in range(w.shape[0]):
+        total = eps - eps
         if eps > ZERO:
-            for i in range(u.shape[1]):
-                size = math.sqrt(u[j, i] * u[j, i] + eps)
-                total += size * p[i]
-                dV[j, i] = weight * p[i] * (u[j, i] / size)
+            for j in range(w.shape[1]):
+                total += dq[j] * math.sqrt(w[i, j] * w[i, j] + eps)
         else:
-            for i in range(u.shape[1]):
-                total += abs(u[j, i]) * p[i]
-                dV[j, i] = weight * p[i] * (ONE if u[j, i] > ZERO else -ONE if u[j, i] < ZERO else ZERO)
-        out[j] += total
+            for j in range(w.shape[1]):
+                total += dq[j] * abs(w[i, j])
+        out[i] = total
+
+
+@inner
+def costs_up(w: Array, p: Array, dq: Array, eps: Any, q: Array, dV: Array) -> None:
+    """q += p·|w|, and dV = ∂(p·|w|·dq)/∂w, from one square root for each weight."""
+    for i in range(w.shape[0]):
+        weight = p[i]
+        if eps > ZERO:
+            for j in range(w.shape[1]):
+                z = w[i, j]
+                size = math.sqrt(z * z + eps)
+                q[j] += weight * size
+                dV[i, j] = weight * dq[j] * (z / size)
+        else:
+            for j in range(w.shape[1]):
+                z = w[i, j]
+                q[j] += weight * abs(z)
+                dV[i, j] = weight * dq[j] * (ONE if z > ZERO else -ONE if z < ZERO else ZERO)
 
 
 @inner
