@@ -1,5 +1,6 @@
-"""Writing files whole, and reading .npz archives without trusting them."""
+"""Writing files whole, and reading archives without trusting them."""
 
+import gzip
 import math
 import os
 import secrets
@@ -58,7 +59,26 @@ def write_text(path: Path, text: str) -> None:
 
 def write_npz(path: Path, arrays: dict[str, Any]) -> None:
     with atomic(path) as file:
-        np.savez(file, **arrays)
+        np.savez_compressed(file, **arrays)
+
+
+def read_bytes(path: Path) -> bytes:
+    """The file's content, decompressed if it is a gzip stream, whatever its name says."""
+    with open(path, "rb") as file:
+        if file.read(2) != b"\x1f\x8b":
+            if path.stat().st_size > MAX_BYTES:
+                raise ValueError(f"{path} is larger than the limit of {MAX_BYTES:,} bytes")
+            return path.read_bytes()
+    try:
+        with gzip.open(path) as stream:
+            if stream.seek(MAX_BYTES + 1) > MAX_BYTES:  # a dry run, which keeps nothing
+                raise ValueError(f"{path} expands past the limit of {MAX_BYTES:,} bytes")
+            stream.seek(0)
+            return stream.read()
+    except EOFError:
+        raise ValueError(f"{path} is a truncated gzip file; download or copy it again") from None
+    except (gzip.BadGzipFile, zlib.error) as error:
+        raise ValueError(f"{path} is a damaged gzip file ({error}); download or copy it again") from None
 
 
 def read_npz(path: Path) -> dict[str, np.ndarray]:

@@ -1,0 +1,83 @@
+"""Where runs execute: joblib processes here, or Dask workers anywhere. Only the caller touches the disk."""
+
+import platform
+import warnings
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import BrokenExecutor, CancelledError
+from contextlib import contextmanager
+from importlib.metadata import version
+from typing import Any
+
+import joblib
+import scipy.linalg  # noqa: F401  (the kernels' BLAS must be loaded before it can be limited)
+from threadpoolctl import threadpool_limits
+
+import refvarnorm as rv
+from refvarnorm._results import Json, plain
+
+# Part of every result's key. Raise it with any change that makes the same settings give other results.
+NUMERICS = 1
+
+Job = Callable[[Json, Any], Json]  # (settings, data) -> result
+Mapper = Callable[[list[Json]], Generator[Json, None, None]]  # settings -> records, as they finish
+
+LOST = "finished runs are saved, and the same command carries on"
+
+
+def execute(job: Job, settings: Json, data: Any) -> Json:
+    threadpool_limits(1)
+    libraries = {name: version(name) for name in ("numpy", "scipy", "numba")}
+    libraries |= {"refvarnorm": rv.__version__, "python": platform.python_version()}
+    result = plain(job(settings, data))
+    return {"numerics": NUMERICS, "settings": settings, "result": result, "libraries": libraries}
+
+
+@contextmanager
+def local(job: Job, data: Any, jobs: int) -> Iterator[Mapper]:
+    def mapper(runs: list[Json]) -> Generator[Json, None, None]:
+        try:
+            yield from parallel(joblib.delayed(execute)(job, settings, data) for settings in runs)
+        except BrokenExecutor:
+            raise ChildProcessError(f"a worker was killed, perhaps for lack of memory; {LOST}") from None
+
+    with (
+        warnings.catch_warnings(),
+        threadpool_limits(1),
+        joblib.parallel_config("loky", inner_max_num_threads=1),
+        joblib.Parallel(jobs, return_as="generator_unordered", batch_size=1) as parallel,
+    ):
+        warnings.filterwarnings("ignore", r"\d+ tasks", UserWarning)  # joblib's remark on Ctrl-C
+        yield mapper
+
+
+@contextmanager
+def cluster(job: Job, data: Any, address: str) -> Iterator[Mapper]:
+    try:
+        import distributed
+    except ImportError:
+        raise ValueError("--scheduler needs Dask: install refvarnorm with its [cluster] extra") from None
+
+    def mapper(runs: list[Json]) -> Generator[Json, None, None]:
+        futures = [client.submit(execute, job, settings, shared, pure=False) for settings in runs]
+        try:
+            for future in distributed.as_completed(futures):
+                record = future.result()
+                if record["numerics"] != NUMERICS:
+                    raise ValueError("a Dask worker has another release of refvarnorm; install this one on all")
+                yield record
+        except (distributed.KilledWorker, CancelledError, ImportError) as error:
+            raise ChildProcessError(f"the cluster failed ({error!r}); {LOST}") from None
+
+    try:
+        client = distributed.Client(address, timeout=10)
+    except (OSError, ValueError) as error:
+        raise ValueError(f"no Dask scheduler answers at {address}: {error}") from None
+    with client, warnings.catch_warnings():
+        # As a task and not scattered, the data stay with the scheduler and outlive any worker.
+        warnings.filterwarnings("ignore", "Sending large graph")
+        shared = client.submit(unchanged, data, pure=False)
+        yield mapper
+
+
+def unchanged(data: Any) -> Any:
+    return data
