@@ -77,7 +77,9 @@ def jax_scan(p: Problem) -> Trainer:
         if r is None:
             return jax.nn.relu(g)
         z = (jax.nn.softplus(r) + 1e-3) * g
-        return g * (0.5 + 0.5 * jax.lax.erf(z * 0.5**0.5) if p.net.activation == "gelu" else jax.nn.sigmoid(z))
+        return g * (
+            0.5 + 0.5 * jax.lax.erf(z * 0.5**0.5) if p.net.activation == "gelu" else jax.nn.sigmoid(z)
+        )
 
     def objective(w: Any, x: Any, y: Any) -> Any:
         def fit(f: Any) -> Any:
@@ -120,7 +122,9 @@ def pytorch(p: Problem, compiled: bool) -> Trainer:
         return (F.gelu if p.net.activation == "gelu" else F.silu)(s * g) * s.reciprocal()
 
     def objective(w: Any, x: Any, y: Any) -> Any:
-        return peer_objective(w, x, p, unit, lambda f: (F.mse_loss if p.loss == "mse" else F.cross_entropy)(f, y))
+        return peer_objective(
+            w, x, p, unit, lambda f: (F.mse_loss if p.loss == "mse" else F.cross_entropy)(f, y)
+        )
 
     if compiled:
         torch.compiler.reset()

@@ -52,15 +52,21 @@ def main() -> None:
     pin()
     print(", ".join(f"{name} {version(name)}" for name in ("numba", "scipy", "jax", "torch")), end="\n\n")
     columns = [f"{name} ÷ ours" for name in args.peers] + ["ours ÷ BLAS", "path ÷ ours", "budget ÷ ours"]
-    print(f"| shape | activation | depth | ours, µs | {' | '.join(columns)} |\n|{'---|' * (4 + len(columns))}")
+    print(
+        f"| shape | activation | depth | ours, µs | {' | '.join(columns)} |\n|{'---|' * (4 + len(columns))}"
+    )
     table, worst_gap = [], 0.0
-    for shape, activation, depth in itertools.product(("sine", "images"), ("relu", "gelu", "silu"), (2, 4, 8)):
+    for shape, activation, depth in itertools.product(
+        ("sine", "images"), ("relu", "gelu", "silu"), (2, 4, 8)
+    ):
         p = contenders.problem(shape, activation, depth)
         peers = {name: PEERS[name](p) for name in args.peers}
         for name, peer in peers.items():
             gap = disagreement(p, peer)
             if not gap < SAME_STEP:
-                raise SystemExit(f"{name} takes a different step on {shape}, {activation}, {depth}: {gap:.1e}")
+                raise SystemExit(
+                    f"{name} takes a different step on {shape}, {activation}, {depth}: {gap:.1e}"
+                )
             worst_gap = max(worst_gap, gap)
         own = {
             "ours": contenders.ours(p),
@@ -73,7 +79,9 @@ def main() -> None:
         table.append([np.median(t[above] / t[below]) for above, below in pairs])
         label = f"{shape} | {activation} | {depth} | {1e6 * np.median(t['ours']):.0f}"
         print(f"| {label} | {' | '.join(f'{ratio:.2f}' for ratio in table[-1])} |", flush=True)
-    worst = [min(ratios) if i < len(args.peers) else max(ratios) for i, ratios in enumerate(np.transpose(table))]
+    worst = [
+        min(ratios) if i < len(args.peers) else max(ratios) for i, ratios in enumerate(np.transpose(table))
+    ]
     for label, ratios in (("geometric mean", gmean(table)), ("worst cell", worst)):
         print(f"| **{label}** | | | | {' | '.join(f'**{ratio:.2f}**' for ratio in ratios)} |")
     print(f"\nThe peers' first three updates differ from ours by at most {worst_gap:.1e} of their length.")

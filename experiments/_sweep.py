@@ -31,7 +31,9 @@ class Sweep:
     def run(self, runs: list[Json], later: int = 0) -> list[Json]:
         """The result of each of these settings. `later` is the work expected after them."""
         wanted = {results.digest(settings): settings for settings in runs}
-        found = {key: results.read_record(self.folder, NUMERICS, settings) for key, settings in wanted.items()}
+        found = {
+            key: results.read_record(self.folder, NUMERICS, settings) for key, settings in wanted.items()
+        }
         missing = sorted((wanted[key] for key in wanted if found[key] is None), key=work, reverse=True)
         self.bar.total = self.bar.n + sum(map(work, missing)) + later
         if missing:
@@ -77,7 +79,9 @@ def keep_earlier_runs(folder: Path) -> None:
 
 def write_csv(path: Path, rows: list[Json]) -> None:
     """A row for each dict, and a column for each of their scalars."""
-    columns = {name: None for row in rows for name, value in row.items() if not isinstance(value, list | dict)}
+    columns = {
+        name: None for row in rows for name, value in row.items() if not isinstance(value, list | dict)
+    }
     text = io.StringIO()
     writer = csv.DictWriter(text, list(columns), extrasaction="ignore", lineterminator="\n")
     writer.writeheader()

@@ -63,7 +63,9 @@ def cluster(job: Job, data: Any, address: str) -> Iterator[Mapper]:
             for future in distributed.as_completed(futures):
                 record = future.result()
                 if record["numerics"] != NUMERICS:
-                    raise ValueError("a Dask worker has another release of refvarnorm; install this one on all")
+                    raise ValueError(
+                        "a Dask worker has another release of refvarnorm; install this one on all"
+                    )
                 yield record
         except (distributed.KilledWorker, CancelledError, ImportError) as error:
             raise ChildProcessError(f"the cluster failed ({error!r}); {LOST}") from None

@@ -70,7 +70,9 @@ def ladders(config: Json) -> list[Json]:
         fixed = {"seed": seed, "cost": "path"}
         cells += [cell(config, "shallow", **fixed, strength=budget, depth=1) for budget in path]
         for depth in depths:
-            cells.append(cell(config, "steep", **fixed, strength=path[-1], activation="steep_relu", depth=depth))
+            cells.append(
+                cell(config, "steep", **fixed, strength=path[-1], activation="steep_relu", depth=depth)
+            )
             cells.append(cell(config, "free", seed=seed, arm="none", strength=0.0, depth=depth))
     exact = {"part": "convex", "arm": "budget", "cost": "path", "activation": "relu", "depth": 1, "steps": 1}
     return cells + [exact | {"strength": budget} for budget in path]

@@ -87,15 +87,21 @@ def k_max_table(k: Ladders, values: dict[str, str]) -> Table:
             row = [cost, f"{budget:g}", NAMES[activation]]
             for depth in depths:
                 sample = k("budget", cost, budget, activation, depth)
-                values[f"kmax/{cost}/{budget:g}/{activation}/{depth}"] = describe(sample, True, interval=False)
+                values[f"kmax/{cost}/{budget:g}/{activation}/{depth}"] = describe(
+                    sample, True, interval=False
+                )
                 flag = k.badly_optimised(cost, budget, activation, depth)
                 row.append(describe(sample, logs=True) + "*" * flag)
             rows.append([*row, number(ceiling(budget)) if (cost, activation) == ("path", "relu") else ""])
     title = f"k_max: the largest frequency learned (held-out R² ≥ {LEARNED}) at a fixed V"
     notes = ["ceiling: no ReLU network of any depth passes it."]
     if any("*" in cell for row in rows for cell in row):
-        notes.append("*: worse than a shallower network, so taken as badly optimised. That is not saturation.")
-    return Table("kmax", title, ["cost", "V", "activation", *(f"depth {d}" for d in depths), "ceiling"], rows, 3, notes)
+        notes.append(
+            "*: worse than a shallower network, so taken as badly optimised. That is not saturation."
+        )
+    return Table(
+        "kmax", title, ["cost", "V", "activation", *(f"depth {d}" for d in depths), "ceiling"], rows, 3, notes
+    )
 
 
 def controls_table(k: Ladders, values: dict[str, str]) -> Table:
@@ -114,7 +120,13 @@ def controls_table(k: Ladders, values: dict[str, str]) -> Table:
         return k("budget", cost, budget, "relu", depth) if "relu" in config["activations"] else None
 
     for depth in depths:
-        add(f"free/{depth}", f"no budget, depth {depth}", k.free(depth), f"path V = {top:g}", relu("path", top, depth))
+        add(
+            f"free/{depth}",
+            f"no budget, depth {depth}",
+            k.free(depth),
+            f"path V = {top:g}",
+            relu("path", top, depth),
+        )
     for budget in config["path_budgets"]:
         shallow, convex = (k(part, "path", budget, "relu", 1) for part in ("shallow", "convex"))
         add(f"shallow/{budget:g}", f"depth 1, path V = {budget:g}", shallow, "convex optimum", convex)
@@ -124,7 +136,9 @@ def controls_table(k: Ladders, values: dict[str, str]) -> Table:
     for depth in depths:
         label, steep = f"path V = {top:g}, depth {depth}", k("steep", "path", top, "steep_relu", depth)
         add(f"steep/{depth}", f"{NAMES['steep_relu']}, {label}", steep, "ReLU", relu("path", top, depth))
-    return Table("controls", "Controls, all on ReLU", ["control", "k_max", "against", "its k_max", "ratio"], rows)
+    return Table(
+        "controls", "Controls, all on ReLU", ["control", "k_max", "against", "its k_max", "ratio"], rows
+    )
 
 
 def doubts(k: Ladders, cost: str, activation: str) -> list[str]:
@@ -149,7 +163,9 @@ def verdict_table(k: Ladders, values: dict[str, str]) -> Table:
     claims = {}
     for cost, name in product(COSTS, activations):
         gain = k.gain(cost, name, depths[-1])
-        claims[cost, name] = Claim(gain, below=math.log(SATURATION)) if name == "relu" else Claim(gain, above=0)
+        claims[cost, name] = (
+            Claim(gain, below=math.log(SATURATION)) if name == "relu" else Claim(gain, above=0)
+        )
         if name != "relu" and "relu" in activations:
             claims[cost, f"{name}-relu"] = Claim(gain - k.gain(cost, "relu", depths[-1]), above=0)
     corrected = st.holm([claim.p_value for claim in claims.values()])
@@ -165,11 +181,15 @@ def verdict_table(k: Ladders, values: dict[str, str]) -> Table:
 
     for cost, name in product(COSTS, activations):
         ratios = [describe(k.gain(cost, name, depth), logs=True) for depth in depths[1:]]
-        values |= {f"ratio/{cost}/{name}/{depth}": ratio for depth, ratio in zip(depths[1:], ratios, strict=True)}
+        values |= {
+            f"ratio/{cost}/{name}/{depth}": ratio for depth, ratio in zip(depths[1:], ratios, strict=True)
+        }
         if name == "relu":
             found = {
                 "relu": unless_flat(verdicts[cost, name], st.SUPPORTED, cost, name),
-                "literal": unless_flat(Claim(claims[cost, name].sample, below=0).verdict(), st.SUPPORTED, cost, name),
+                "literal": unless_flat(
+                    Claim(claims[cost, name].sample, below=0).verdict(), st.SUPPORTED, cost, name
+                ),
             }
             rows.append([cost, f"ReLU saturates (< {SATURATION})", *ratios, "", found["relu"]])
             rows.append([cost, "ReLU gains nothing at all", *ratios, "", found["literal"]])
@@ -182,9 +202,18 @@ def verdict_table(k: Ladders, values: dict[str, str]) -> Table:
             rows.append([cost, f"{NAMES[name]} gains, beyond ReLU", *ratios, excess, found[name]])
         values |= {f"verdict/{cost}/{key}": verdict for key, verdict in found.items()}
     if len(k.config["seeds"]) < st.MIN_SEEDS:
-        notes.append(f"A verdict needs at least {st.MIN_SEEDS} seeds: add --seeds 1 2 3, or use --preset paper.")
+        notes.append(
+            f"A verdict needs at least {st.MIN_SEEDS} seeds: add --seeds 1 2 3, or use --preset paper."
+        )
     header = ["cost", "claim", *(f"depth {d} ÷ {depths[0]}" for d in depths[1:]), "÷ ReLU's ratio", "verdict"]
-    return Table("verdicts", "Does depth raise k_max? Ratios of k_max, over all budgets", header, rows, 2, sorted(set(notes)))
+    return Table(
+        "verdicts",
+        "Does depth raise k_max? Ratios of k_max, over all budgets",
+        header,
+        rows,
+        2,
+        sorted(set(notes)),
+    )
 
 
 def median(runs: list[Json], name: str) -> float:
@@ -213,7 +242,9 @@ def analyse(study: Study) -> Report:
     k, config, runs = Ladders(study), study.config, study.runs()
     values = {name: f"{config[name]:g}" for name in ("width", "steps", "lr")}
     values |= {"seeds": str(len(config["seeds"])), "runs": str(len(runs))}
-    values |= {status: str(sum(run["status"] == status for run in runs)) for status in ("diverged", "collapsed")}
+    values |= {
+        status: str(sum(run["status"] == status for run in runs)) for status in ("diverged", "collapsed")
+    }
     for depth in config["depths"]:
         fits = [r for r in runs if (r["part"], r["cost"], r["depth"]) == ("budget", "additive", depth)]
         values[f"pathV/{depth}"] = number(median([r for r in fits if (r["r2"] or 0) >= LEARNED], "V_path"), 2)

@@ -89,7 +89,9 @@ class Claim:
         if (self.p_value if p_value is None else p_value) >= ALPHA:
             return INCONCLUSIVE
         low, high = self.sample.mean
-        inside = (low > self.above or math.isinf(self.above)) and (high < self.below or math.isinf(self.below))
+        inside = (low > self.above or math.isinf(self.above)) and (
+            high < self.below or math.isinf(self.below)
+        )
         return SUPPORTED if inside else CONTRADICTED
 
 

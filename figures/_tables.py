@@ -90,5 +90,7 @@ def macros(values: dict[str, str]) -> str:
         r"\providecommand{\rv}[1]{\ifcsname rv:#1\endcsname\csname rv:#1\endcsname",
         r"  \else\errmessage{No result is named #1}\fi}",
     ]
-    lines += [rf"\expandafter\def\csname rv:{key}\endcsname{{{escape(text)}}}" for key, text in values.items()]
+    lines += [
+        rf"\expandafter\def\csname rv:{key}\endcsname{{{escape(text)}}}" for key, text in values.items()
+    ]
     return "\n".join(lines) + "\n"

@@ -80,5 +80,9 @@ def layer_summary(net: Network) -> dict[str, dict[str, float]]:
         summary[name] = {"l1": float(np.abs(theta).sum()), "l2": float(np.linalg.norm(theta))}
         if name != "out":
             s = reference.scale(net.arrays[f"r{name}"])
-            summary[name] |= {"s_min": float(s.min()), "s_median": float(np.median(s)), "s_max": float(s.max())}
+            summary[name] |= {
+                "s_min": float(s.min()),
+                "s_median": float(np.median(s)),
+                "s_max": float(s.max()),
+            }
     return summary

@@ -1,8 +1,8 @@
 """Matrix products for the kernels.
 
 At width 128, BLAS spends much of its time repacking matrices that already lie in cache. A register
-tile that reads them in place is faster on AVX2 processors. It is sized for those alone, so other
-processors, and products too thin to hold one tile, go to BLAS.
+tile that reads them in place is faster. It is sized for AVX2 and AVX-512 alone, so other processors,
+and products too thin to hold one tile, go to BLAS.
 """
 
 from typing import Any
@@ -15,10 +15,10 @@ from numba.extending import intrinsic
 
 from .jit import inner
 
-ROWS, ROW_BYTES = 6, 64  # twelve accumulators of 256 bits
-MAX_TILED_BYTES = 2**19  # past this, b leaves the cache and repacking pays
 FEATURES = binding.get_host_cpu_features()
-TILED = bool(FEATURES.get("avx2") and FEATURES.get("fma") and not FEATURES.get("avx512f"))
+TILED = bool(FEATURES.get("avx2") and FEATURES.get("fma"))
+ROWS, ROW_BYTES = (8, 128) if FEATURES.get("avx512f") else (6, 64)  # two registers to a row
+MAX_TILED_BYTES = 2**19  # past this, b leaves the cache and repacking pays
 
 
 @intrinsic
