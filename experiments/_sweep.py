@@ -2,6 +2,7 @@
 
 import csv
 import io
+import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
@@ -57,7 +58,8 @@ def sweeping(folder: Path, study: Study, workers: AbstractContextManager[Mapper]
         (folder / "runs").mkdir(parents=True, exist_ok=True)
         keep_earlier_runs(folder)
         results.write_study(folder, study)
-        with tqdm(desc="compiling", total=1, bar_format=BAR, smoothing=0, mininterval=1, leave=False) as bar:
+        pace = {"smoothing": 0, "mininterval": 1 if sys.stderr.isatty() else 30, "maxinterval": 60}
+        with tqdm(desc="compiling", total=1, bar_format=BAR, leave=False, **pace) as bar:
             sweep = Sweep(folder, mapper, bar)
             try:
                 yield sweep

@@ -22,9 +22,9 @@ PAPER: Json = {
     "depths": [2, 4, 8],
     "width": 128,
     "seeds": [0, 1, 2, 3, 4, 5],
-    "steps": 2000,
+    "steps": 3000,
     "batch_size": None,
-    "lr": 0.06,  # divided by the depth
+    "lr": 0.08,  # divided by the depth
     "additive_budgets": [1.0, 3.0],
     "path_budgets": [80.0, 160.0, 320.0],
     "ks": [1.0, 2.0, 4.0, 8.0, 12.0],
