@@ -3,6 +3,7 @@
 The names in `__all__` are public. Modules whose names start with an underscore are not.
 """
 
+from . import datasets
 from ._diagnostics import gradient_variance
 from ._evaluation import forward, value_and_grad, variation
 from ._network import Network
@@ -17,6 +18,7 @@ __all__ = [
     "Network",
     "Objective",
     "Run",
+    "datasets",
     "forward",
     "gradient_variance",
     "load",

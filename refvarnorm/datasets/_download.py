@@ -1,0 +1,74 @@
+"""Fetching MNIST and Fashion-MNIST into a cache that holds only verified files."""
+
+import hashlib
+import os
+import tempfile
+from pathlib import Path
+
+from .._files import read_bytes
+
+MIRRORS = {
+    "mnist": [
+        "https://ossci-datasets.s3.amazonaws.com/mnist/",
+        "https://storage.googleapis.com/cvdf-datasets/mnist/",
+    ],
+    "fashion-mnist": [
+        "https://storage.googleapis.com/tensorflow/tf-keras-datasets/",
+        "http://fashion-mnist.s3-website.eu-central-1.amazonaws.com/",
+    ],
+}
+# Of the decompressed bytes, because honest copies differ in how they were gzipped.
+MD5 = {
+    "mnist": {
+        "train-images-idx3-ubyte.gz": "6bbc9ace898e44ae57da46a324031adb",
+        "train-labels-idx1-ubyte.gz": "a25bea736e30d166cdddb491f175f624",
+        "t10k-images-idx3-ubyte.gz": "2646ac647ad5339dbf082846283269ea",
+        "t10k-labels-idx1-ubyte.gz": "27ae3e4e09519cfbb04c329615203637",
+    },
+    "fashion-mnist": {
+        "train-images-idx3-ubyte.gz": "f4a8712d7a061bf5bd6d2ca38dc4d50a",
+        "train-labels-idx1-ubyte.gz": "9018921c3c673c538a1fc5bad174d6f9",
+        "t10k-images-idx3-ubyte.gz": "8181f5470baa50b63fa0f6fddb340f0a",
+        "t10k-labels-idx1-ubyte.gz": "15d484375f8d13e6eb1aabb0c3f46965",
+    },
+}
+TIMEOUT = 15  # seconds of silence
+
+
+def intact(path: Path, md5: str) -> bool:
+    try:
+        return hashlib.md5(read_bytes(path), usedforsecurity=False).hexdigest() == md5
+    except (FileNotFoundError, ValueError):
+        return False
+
+
+def fetch(name: str) -> Path:
+    """The folder that holds this data set's four files, after downloading any that are missing or damaged."""
+    import pooch
+
+    folder = Path(os.environ.get("REFVARNORM_DATA") or pooch.os_cache("refvarnorm")).expanduser() / name
+    download = pooch.HTTPDownloader(progressbar=True, timeout=TIMEOUT)
+    for file, md5 in MD5[name].items():
+        if intact(folder / file, md5):
+            continue
+        folder.mkdir(parents=True, exist_ok=True)
+        failures = []
+        with tempfile.TemporaryDirectory(prefix=".", dir=folder) as scratch:
+            partial = Path(scratch, file)
+            for mirror in MIRRORS[name]:
+                try:
+                    download(mirror + file, partial, None)
+                except OSError as error:
+                    status = getattr(getattr(error, "response", None), "status_code", None)
+                    failures.append(f"{mirror} ({f'HTTP {status}' if status else type(error).__name__})")
+                    continue
+                if intact(partial, md5):
+                    os.replace(partial, folder / file)
+                    break
+                failures.append(f"{mirror} (wrong checksum)")
+            else:
+                raise ConnectionError(
+                    f"could not download {file} from {' or '.join(failures)}; give your own copy with "
+                    "--data PATH, or use the bundled sample with --data mnist-sample"
+                )
+    return folder
