@@ -68,6 +68,10 @@ def best_table(cells: Cells, values: dict[str, str]) -> Table:
     for arm in arms:
         best = [cells.at_best(cell, arm) for cell in cells.cells]
         values |= {f"best/{arm}/{metric}": level(best, metric) for metric in best[0]}
+        losses = [
+            [cells.scores(c, arm, s)["val_loss"].mean() for s in cells.strengths(arm)] for c in cells.cells
+        ]
+        values[f"best/{arm}/bracketed"] = str(sum(0 < np.argmin(row) < len(row) - 1 for row in losses))
         values[f"best/{arm}/edges"] = str(sum(cells.at_edge(cell, arm) for cell in cells.cells))
     for label, metric in (("mean", "val_error"), ("test set", "test_error")):
         rows.append([label, "", *(values[f"best/{arm}/{metric}"] for arm in arms)])

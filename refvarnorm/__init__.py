@@ -3,9 +3,10 @@
 The names in `__all__` are public. Modules whose names start with an underscore are not.
 """
 
-from . import datasets
+from . import conformance, datasets
 from ._diagnostics import gradient_variance
 from ._evaluation import forward, value_and_grad, variation
+from ._importers import from_kernels, from_torch
 from ._network import Network
 from ._settings import AdamW, Objective
 from ._storage import load, save
@@ -18,8 +19,11 @@ __all__ = [
     "Network",
     "Objective",
     "Run",
+    "conformance",
     "datasets",
     "forward",
+    "from_kernels",
+    "from_torch",
     "gradient_variance",
     "load",
     "save",

@@ -1,0 +1,112 @@
+"""One look for every figure, drawn at its printed size. No TeX is needed."""
+
+import math
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import matplotlib.style
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+
+from refvarnorm._files import atomic
+
+WIDTH = 6.5  # inches: the paper's text width
+MIN_PANEL = 1.45  # inches; narrower figures wrap their panels
+
+# Okabe and Ito's colour-blind-safe palette. Markers repeat the distinction, for print in grey.
+BLUE, ORANGE, GREEN, VERMILION, PURPLE, SKY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9"
+GREY = "#666666"
+COLOURS, MARKERS = [BLUE, ORANGE, GREEN, VERMILION, PURPLE, SKY], "osDvPX"
+ARM_ORDER = ["additive", "adamw", "l2", "path", "adamw_identity"]
+
+RC: dict[str, Any] = {
+    "font.size": 7.5,
+    "axes.titlesize": 8,
+    "axes.linewidth": 0.6,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "xtick.labelsize": 7,
+    "ytick.labelsize": 7,
+    "lines.linewidth": 1.1,
+    "lines.markersize": 3,
+    "legend.frameon": False,
+    "legend.columnspacing": 1.2,
+    "pdf.fonttype": 42,
+}
+
+
+@contextmanager
+def style() -> Iterator[None]:
+    with matplotlib.style.context(["default", RC]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph|Data has no positive values")
+        yield
+
+
+def look(index: int) -> dict[str, Any]:
+    return {"color": COLOURS[index % len(COLOURS)], "marker": MARKERS[index % len(MARKERS)]}
+
+
+def arm_look(arm: str) -> dict[str, Any]:
+    return look(ARM_ORDER.index(arm)) if arm in ARM_ORDER else {"color": GREY, "marker": "*"}
+
+
+def panels(width: float, rows: int, columns: int, height: float) -> tuple[Figure, list[Axes]]:
+    """rows × columns axes in reading order, each `height` inches tall."""
+    count, across = rows * columns, max(1, min(columns, int(width / MIN_PANEL)))
+    down = math.ceil(count / across)
+    figure = Figure((width, down * height + 0.3), layout="constrained")
+    return figure, [figure.add_subplot(down, across, i + 1) for i in range(count)]
+
+
+def log_axis(ax: Axes, which: str, ticks: Sequence[float] | None = None) -> None:
+    """Call it after plotting. A short range gets plain numbers, and a long one powers of ten."""
+    ax.set(**{f"{which}scale": "log"})
+    axis = ax.xaxis if which == "x" else ax.yaxis
+    low, high = axis.get_view_interval()
+    axis.set_minor_formatter(NullFormatter())
+    if ticks is not None:
+        axis.set_ticks(ticks, [f"{tick:g}" for tick in ticks])
+        axis.set_ticks([], minor=True)
+    elif high < 50 * low:
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high > 4 * low else (1, 1.5, 2, 3, 4, 5, 7)))
+        axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    else:
+        axis.set_major_locator(LogLocator(numticks=5))
+        axis.set_ticks([], minor=True)
+
+
+def band(ax: Axes, x: Any, seeds: Any, **options: Any) -> None:
+    """The mean of each row of `seeds`, shaded from the lowest seed to the highest."""
+    seeds = np.asarray(seeds, float)
+    ax.plot(x, seeds.mean(axis=1), **options)
+    ax.fill_between(x, seeds.min(axis=1), seeds.max(axis=1), color=options["color"], alpha=0.18, linewidth=0)
+
+
+def legend(figure: Figure, title: str | None = None) -> None:
+    """One legend above the panels. The title may be a user's text, so it is never read as mathematics."""
+    entries = {
+        label: handle
+        for ax in figure.axes
+        for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)
+    }
+    if entries:
+        inches = 0.5 + 0.058 * np.mean([len(label) for label in entries])
+        rows = math.ceil(len(entries) / max(1, int(figure.get_figwidth() / inches)))
+        columns = math.ceil(len(entries) / rows)
+        box = figure.legend(entries.values(), entries, loc="outside upper center", ncols=columns, title=title)
+        box.get_title().set_parse_math(False)
+        figure.set_figheight(figure.get_figheight() + 0.15 * (rows - 1 + bool(title)))
+
+
+def save(figure: Figure, folder: Path, name: str) -> None:
+    """With no date in either file, the same results give the same bytes."""
+    with atomic(folder / f"{name}.pdf") as file:
+        figure.savefig(file, format="pdf", metadata={"CreationDate": None})
+    figure.set_layout_engine("none")  # already laid out
+    with atomic(folder / f"{name}.png") as file:
+        figure.savefig(file, format="png", dpi=170)

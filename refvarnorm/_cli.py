@@ -1,0 +1,76 @@
+"""The refvarnorm command."""
+
+import argparse
+import importlib
+import sys
+from pathlib import Path
+
+from . import __version__
+from ._commands import Parser, guarded
+from ._diagnostics import layer_summary
+from ._storage import load
+from ._training import costs
+from .conformance import _vectors
+
+# These only dispatch, and their modules parse their own flags.
+ELSEWHERE = {
+    "sine": ("experiments.sine", "run the sine experiment"),
+    "mnist": ("experiments.mnist", "run the image experiment"),
+    "figures": ("figures.__main__", "draw figures and tables from results"),
+}
+
+
+def vectors(args: argparse.Namespace) -> int:
+    print(f"Wrote {_vectors.write(args.folder)} cases to {args.folder}.")
+    print(f"Put the port's answers in {args.folder / 'answers'}, then run: refvarnorm check {args.folder}")
+    return 0
+
+
+def check(args: argparse.Namespace) -> int:
+    report = _vectors.check(args.folder, args.answers or args.folder / "answers", args.dtype)
+    print(report)
+    return int(not report.ok)
+
+
+def inspect(args: argparse.Namespace) -> int:
+    net = load(args.file)
+    print(f"{net.n_in} inputs, {net.depth} hidden layers of width {net.width}, {net.n_out} outputs")
+    print(f"{net.activation}, {net.dtype}, {sum(array.size for array in net.arrays.values()):,} parameters")
+    net = net.astype("float64")
+    for name, V in costs(net).items():
+        print(f"{name.removeprefix('V_')} V = {V:.6g}")
+    print("\nlayer" + "".join(f"{name:>12}" for name in ("l1 norm", "l2 norm", "s min", "s median", "s max")))
+    for layer, summary in layer_summary(net).items():
+        print(f"{layer:<5}" + "".join(f"{value:>12.5g}" for value in summary.values()))
+    return 0
+
+
+def run(argv: list[str]) -> int | None:
+    if argv and argv[0] in ELSEWHERE:
+        return importlib.import_module(ELSEWHERE[argv[0]][0]).main(argv[1:])
+    parser = Parser("refvarnorm", description="Recursive variation-norm regularisation for MLPs.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, (module, summary) in ELSEWHERE.items():
+        commands.add_parser(name, help=f"{summary}, as python -m {module.removesuffix('.__main__')}")
+
+    command = commands.add_parser("vectors", help="write the cross-check's cases as JSON and .npz")
+    command.add_argument("folder", type=Path, metavar="DIR")
+    command.set_defaults(function=vectors)
+
+    command = commands.add_parser("check", help="judge a port's answers; exits 0 if they pass, 1 if not")
+    command.add_argument("folder", type=Path, metavar="DIR", help="the folder that vectors wrote")
+    command.add_argument("answers", type=Path, nargs="?", metavar="ANSWERS", help="default: DIR/answers")
+    command.add_argument("--dtype", choices=["float32", "float64"], help="default: that of the answers")
+    command.set_defaults(function=check)
+
+    command = commands.add_parser("inspect", help="print a saved network's shape, costs, norms and scales")
+    command.add_argument("file", type=Path, metavar="FILE")
+    command.set_defaults(function=inspect)
+
+    args = parser.parse_args(argv)
+    return args.function(args)
+
+
+def main(argv: list[str] | None = None) -> int:
+    return guarded(lambda: run(sys.argv[1:] if argv is None else argv))

@@ -1,0 +1,130 @@
+"""The cases as files, and a port's answers read back from files. docs/cross-check.md gives the format."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .._evaluation import checked_problem
+from .._files import read_bytes, read_npz, write_npz, write_text
+from .._network import Arrays, Network
+from .._settings import AdamW, Objective
+from ._cases import Case, cases, expected
+from ._compare import TOLERANCES, Broken, read_answer
+from ._report import Report, judge
+
+FORMAT_VERSION = 1
+INDEX = "index.json"
+
+
+def flatten(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for key, value in tree.items():
+        if isinstance(value, dict):
+            flat |= flatten(value, f"{prefix}{key}/")
+        elif value is not None:
+            flat[prefix + key] = value
+    return flat
+
+
+def nest(flat: dict[str, Any]) -> dict[str, Any]:
+    tree: dict[str, Any] = {}
+    for name, value in flat.items():
+        group, _, key = name.rpartition("/")
+        (tree.setdefault(group, {}) if group else tree)[key] = value
+    return tree
+
+
+def write(folder: Path) -> int:
+    """Returns the number of cases. Answers already in the folder are kept."""
+    if folder.is_file():
+        raise ValueError(f"{folder} is a file; expected a folder")
+    if (folder / INDEX).exists():
+        read_index(folder)  # never replace another program's index, or another format's
+    (folder / "answers").mkdir(parents=True, exist_ok=True)
+    for case in cases():
+        tree = {"format_version": FORMAT_VERSION} | asdict(case) | {"expected": nest(expected(case))}
+        write_text(folder / f"{case.name}.json", json.dumps(tree, default=np.ndarray.tolist) + "\n")
+        write_npz(folder / f"{case.name}.npz", flatten(tree))
+    index = {
+        "format_version": FORMAT_VERSION,
+        "tolerances": TOLERANCES,
+        "cases": [case.name for case in cases()],
+    }
+    write_text(folder / INDEX, json.dumps(index, indent=1) + "\n")
+    return len(cases())
+
+
+def read_json(path: Path) -> Any:
+    content = read_bytes(path)
+    try:
+        return json.loads(content)
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{path} is not valid JSON: {error}") from None
+
+
+def read_versioned(path: Path) -> dict[str, Any]:
+    tree = read_json(path)
+    version = tree.pop("format_version", None) if isinstance(tree, dict) else None
+    if version != FORMAT_VERSION:
+        raise ValueError(
+            f"{path} has format version {version!r}; expected test vectors of version {FORMAT_VERSION}"
+        )
+    return tree
+
+
+def read_index(folder: Path) -> list[str]:
+    if not (folder / INDEX).is_file():
+        raise FileNotFoundError(
+            f"{folder / INDEX} does not exist; expected a folder that refvarnorm vectors wrote"
+        )
+    names = read_versioned(folder / INDEX).get("cases")
+    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+        raise ValueError(f"{folder / INDEX} lists no cases; delete it and run refvarnorm vectors again")
+    return names
+
+
+def read_case(path: Path) -> Case:
+    """Only the inputs are read. The ground truth answers afresh, so a file cannot vouch for itself."""
+    tree = read_versioned(path)
+    try:
+        objective, optimizer = (
+            Objective(**tree["objective"]),
+            tree["optimizer"] and AdamW(**tree["optimizer"]),
+        )
+        net, x, y = checked_problem(
+            Network(tree["arrays"], tree["activation"]), tree["x"], tree["y"], objective
+        )
+        return Case(path.stem, net.arrays, net.activation, x, y, objective, optimizer, tree["steps"])
+    except (KeyError, TypeError, ValueError) as error:
+        raise ValueError(f"{path} is damaged ({error!r}); run refvarnorm vectors again") from None
+
+
+def check(folder: Path, answers: Path, dtype: str | None) -> Report:
+    names = read_index(folder)
+    if not answers.is_dir():
+        raise FileNotFoundError(f"{answers} is not a folder; expected one that holds the port's answers")
+    files: dict[str, Path] = {}
+    for path in sorted(answers.iterdir()):
+        if path.suffix.lower() in (".json", ".npz") and not path.name.startswith("."):
+            if path.stem not in names:
+                raise ValueError(f"{path} is named after no case in {folder / INDEX}")
+            if files.setdefault(path.stem, path) != path:
+                raise ValueError(f"{files[path.stem]} and {path} answer the same case; keep one")
+
+    def ask(case: Case) -> Arrays | Broken | None:
+        if (path := files.get(case.name)) is None:
+            return None
+        if path.suffix.lower() == ".npz":
+            return read_answer(read_npz(path))
+        answer = read_json(path)
+        if isinstance(answer, dict) and (nulls := [name for name in answer if answer[name] is None]):
+            if nulls != ["trained"] or case.steps:
+                return Broken(
+                    f"{nulls[0]} is null, which is how JSON writes a NaN; omit what you do not compute"
+                )
+        return read_answer(answer)
+
+    return judge([read_case(folder / f"{name}.json") for name in names], ask, dtype)
