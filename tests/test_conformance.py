@@ -1,0 +1,186 @@
+"""The cross-check itself, with the ground truth and spoiled copies of it as ports."""
+
+import json
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+from support import ROOT
+
+import refvarnorm as rv
+from refvarnorm import _cli
+from refvarnorm.conformance import _variants, check
+from refvarnorm.conformance._cases import cases, expected
+from refvarnorm.conformance._compare import agreeing
+from refvarnorm.conformance._diagnosis import OWNER
+from refvarnorm.conformance._vectors import flatten, nest
+
+GROUPS = {"grads", "trained"}
+
+
+def truth(case):
+    return nest(expected(case))
+
+
+def library(backend, dtype):
+    def port(case):
+        net = rv.Network(case.arrays, case.activation).astype(dtype)
+        value, grads = rv.value_and_grad(net, case.x, case.y, case.objective, backend)
+        answer = {"output": rv.forward(net, case.x, backend), "objective": value, "grads": grads}
+        if case.optimizer:
+            run = rv.train(net, case.x, case.y, case.objective, case.optimizer, case.steps, backend=backend)
+            answer["trained"] = run.network.arrays
+        return answer
+
+    return port
+
+
+def words(report):
+    return " ".join(str(report).split())
+
+
+@pytest.mark.parametrize("backend", ["numba", "autograd"])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_our_backends_pass(backend, dtype):
+    report = check(library(backend, dtype))
+    assert report and f"judged at {dtype}" in words(report) and "not returned: loss" in words(report)
+
+
+def test_the_variants_without_departures_are_the_method():
+    for case in cases():
+        want = expected(case)
+        got = _variants.answers(case, frozenset(), GROUPS if case.steps else {"grads"})
+        assert agreeing({name: got[name] for name in want}, want, 1e-11) == len(want)
+
+
+@pytest.mark.parametrize("form", OWNER)
+def test_each_departure_shows_and_is_told_from_the_others(form):
+    """A mistake must show through float32's tolerance, in the results that even a minimal port returns."""
+    departure = OWNER[form]
+    chosen = [case.name for case in cases() if departure.applies(case)]
+    chosen = [
+        name for name in chosen if "train" not in name or departure.applies.__name__ in ("trains", "<lambda>")
+    ]
+
+    def port(case):
+        if case.name in chosen[:4] + chosen[-2:]:
+            got = _variants.answers(case, frozenset(form.split(",")), GROUPS if case.steps else {"grads"})
+            return nest({name: got[name] for name in got if not name[1:].isdigit()})
+
+    report = check(port, "float64" if departure.harmless else "float32")
+    assert report.ok == departure.harmless
+    assert {other.text for other in OWNER.values() if other.text in words(report)} == {departure.text}
+    assert "No known mistake" not in words(report)
+
+
+def test_mistakes_that_meet_in_one_quantity_are_all_named():
+    flags = frozenset({"tanh gelu", "no division", "halved", "no 1"})
+    report = check(lambda case: nest(_variants.answers(case, flags, set())))
+    assert all(OWNER[flag].text in words(report) for flag in flags) and "No known" not in words(report)
+
+
+def test_the_first_divergence_is_located():
+    def port(case):
+        answer = truth(case)
+        if "h2" in answer and case.name.startswith("square"):
+            answer["h2"][3, 1], answer["output"] = 12.5, answer["output"] + 1
+        return answer
+
+    want = f"{expected(cases()[0])['h2'][3, 1]:.13g}"
+    assert f"case square-relu: h2[3, 1] (layer 2) is 12.5; expected {want}" in words(check(port))
+    assert "No known mistake matches" in words(check(port))
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda answer: None, "answered none"),
+        (lambda answer: {}, "nothing to check"),
+        (lambda answer: {"outputs": answer["output"]}, "nothing to check among the keys ['outputs']"),
+        (lambda answer: answer["output"], "returned a ndarray"),
+        (lambda answer: {"V": float("nan")}, "V is nan"),
+        (lambda answer: {"V": "4"}, "expected real numbers"),
+        (lambda answer: {"output": answer["output"].ravel()}, "has shape (35,); expected (7, 5)"),
+        (lambda answer: answer | {"grads": {}}, "grads holds no arrays"),
+        (lambda answer: answer | {"grads": answer["grads"] | {"b1": None}}, "grads/b1 is missing"),
+        (lambda answer: 1 / 0, "raised ZeroDivisionError('division by zero') at test_conformance.py"),
+        (lambda answer: {"V": answer["V"] * (1 + 1e-8)}, "as small as float32's rounding"),
+    ],
+)
+def test_these_never_pass(spoil, message):
+    report = check(lambda case: spoil(truth(case)) if case.name.startswith("square") else None)
+    assert not report.ok and not report and message in words(report)
+
+
+def test_a_port_cannot_spoil_the_cases():
+    def vandal(case):
+        case.arrays["a"][:] = 0
+        return {"V": truth(case)["V"]} if case.name == "square-relu" else None
+
+    assert not check(vandal) and cases()[0].arrays["a"].all()
+
+
+def test_what_was_left_out_is_listed():
+    report = check(lambda case: None if case.steps else {"V": float(np.float32(truth(case)["V"])), "v": 1})
+    assert report.ok and "judged at float32" in words(report)
+    for phrase in ("8 cases with no answer: train-adamw", "not returned: output (50 cases)", "asks for: v"):
+        assert phrase in words(report)
+
+
+@pytest.fixture(scope="module")
+def written(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("vectors")
+    assert _cli.main(["vectors", str(folder)]) == 0
+    return folder
+
+
+@pytest.fixture
+def vectors(written, tmp_path, capsys):
+    capsys.readouterr()
+    return shutil.copytree(written, tmp_path / "vectors")
+
+
+def test_files_give_the_same_report(vectors, capsys):
+    for i, case in enumerate(cases()):
+        stored = json.loads((vectors / f"{case.name}.json").read_text())
+        with np.load(vectors / f"{case.name}.npz") as archive:
+            assert {name: archive[name].tolist() for name in archive} == flatten(stored)
+        if i % 2:
+            np.savez(vectors / "answers" / case.name, **flatten(stored["expected"]))
+        else:
+            (vectors / "answers" / f"{case.name}.json").write_text(
+                json.dumps(stored["expected"]), "utf-8-sig"
+            )
+    assert _cli.main(["check", str(vectors)]) == 0
+    assert capsys.readouterr().out == f"{check(truth)}\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "status", "message"),
+    [
+        ("notes.txt", "", 1, "answered none"),
+        ("square-relu.json", '{"V": 1.5}', 1, "V is 1.5; expected"),
+        ("square-relu.json", '{"V": null}', 1, "V is null"),
+        ("square-relu.json", '{"V": NaN}', 1, "V is nan"),
+        ("square-relu.json", '{"V": 1', 2, "not valid JSON"),
+        ("square-relu.npz", "text", 2, "not a readable .npz"),
+        ("sqare-relu.json", "{}", 2, "named after no case"),
+        ("../index.json", '{"format_version": 2}', 2, "format version 2"),
+        ("../square-relu.json", '{"format_version": 1}', 2, "is damaged"),
+    ],
+)
+def test_bad_answer_files(vectors, capsys, name, text, status, message):
+    (vectors / "answers" / name).write_text(text)
+    assert _cli.main(["check", str(vectors)]) == status
+    assert message in "".join(capsys.readouterr())
+
+
+@pytest.mark.skipif(not shutil.which("node"), reason="needs Node.js")
+def test_a_port_in_javascript(vectors, tmp_path, capsys):
+    source = (ROOT / "examples" / "node_port.mjs").read_text()
+    for status, text in enumerate([source, source.replace("1 + value", "value")]):
+        (tmp_path / "port.mjs").write_text(text)
+        subprocess.run(["node", tmp_path / "port.mjs", vectors], check=True)
+        assert _cli.main(["check", str(vectors)]) == status
+    assert "The 1 is missing" in capsys.readouterr().out

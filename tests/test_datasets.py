@@ -1,0 +1,215 @@
+"""A file as people save it gives the arrays of a clean one, or a message that names the cause."""
+
+import gzip
+import struct
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+import refvarnorm as rv
+from refvarnorm import _files
+
+SAMPLE = rv.datasets.load("mnist-sample")
+X, Y = (SAMPLE.x_train[:40] * 255).round().astype(np.uint8), SAMPLE.y_train[:40].astype(np.uint8)
+NAMES = [f"pixel{i}" for i in range(784)]
+
+
+def idx(array):
+    return bytes([0, 0, 8, array.ndim]) + struct.pack(f">{array.ndim}I", *array.shape) + array.tobytes()
+
+
+def write_idx(folder, x=X, y=Y, name="{}-{}-idx{}-ubyte", pack=bytes):
+    folder.mkdir(parents=True, exist_ok=True)
+    for split in ("train", "t10k"):
+        (folder / name.format(split, "images", 3)).write_bytes(pack(idx(x.reshape(len(x), -1, 1))))
+        (folder / name.format(split, "labels", 1)).write_bytes(pack(idx(y)))
+
+
+def csv(*columns, header=None, sep=",", end="\n", form=str):
+    rows = [[form(value) for value in row] for row in zip(*np.column_stack(columns).T.tolist(), strict=True)]
+    return "".join(sep.join(row) + end for row in [header] * bool(header) + rows)
+
+
+def load(tmp_path, content):
+    (tmp_path / "file.csv").write_bytes(content.encode() if isinstance(content, str) else content)
+    return rv.datasets.load(tmp_path / "file.csv")
+
+
+def assert_clean(data, x=X, y=Y):
+    assert (data.x_train.dtype, data.y_train.dtype) == (np.float32, np.int64)
+    np.testing.assert_array_equal(data.x_train, x.astype(np.float32) / 255)
+    np.testing.assert_array_equal(data.y_train, y)
+
+
+def test_the_sample():
+    assert np.bincount(SAMPLE.y_train).tolist() == [250] * 10 and SAMPLE.x_test.shape == (500, 784)
+    assert SAMPLE.y_train[:5].tolist() == [5, 0, 4, 1, 9] and SAMPLE.x_train.max() == 1
+
+
+@pytest.mark.parametrize(
+    "layouts",
+    [
+        [("", "{}-{}-idx{}-ubyte", bytes)],
+        [("", "{}-{}-idx{}-ubyte.gz", gzip.compress)],
+        [("", "{}-{}.idx{}-ubyte", bytes)],
+        [("", "{}-{}-idx{}-ubyte.gz", bytes)],
+        [("MNIST/raw", "{}-{}-idx{}-ubyte", bytes), ("MNIST/raw", "{}-{}-idx{}-ubyte.gz", gzip.compress)],
+    ],
+)
+def test_idx_folders(tmp_path, layouts):
+    for folder, name, pack in layouts:
+        write_idx(tmp_path / folder, name=name, pack=pack)
+    data = rv.datasets.load(tmp_path)
+    assert_clean(data)
+    np.testing.assert_array_equal(data.x_test, data.x_train)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (gzip.compress(idx(X))[:-50], "truncated gzip"),
+        (b"<!DOCTYPE html><html>404</html>", "HTML"),
+        (idx(X[:-1]), "39 images and 40 labels"),
+        (idx(X)[:-1], "truncated or damaged"),
+        (b"\0\0\x08\x03" + struct.pack(">3I", 2**31, 28, 28), "1,683,627,180,032 bytes"),
+        (gzip.compress(bytes(10**6)), "expands past the limit"),
+        (idx(Y), "not that of images"),
+        (b"", "is empty"),
+        (None, "has no train-images"),
+    ],
+    ids=range(9),
+)
+def test_bad_idx_files(tmp_path, content, message, monkeypatch):
+    monkeypatch.setattr(_files, "MAX_BYTES", 10**5)
+    write_idx(tmp_path)
+    path = tmp_path / "train-images-idx3-ubyte"
+    path.unlink() if content is None else path.write_bytes(content)
+    with pytest.raises(ValueError, match=message):
+        rv.datasets.load(tmp_path)
+
+
+def test_two_data_sets_in_one_folder(tmp_path):
+    write_idx(tmp_path / "MNIST" / "raw")
+    write_idx(tmp_path / "FashionMNIST" / "raw", X[::-1])
+    with pytest.raises(ValueError, match="differ; expected one data set"):
+        rv.datasets.load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "x", [X.reshape(-1, 28, 28), X.reshape(-1, 28, 28, 1) / 255, np.asfortranarray(X) * 1.0]
+)
+@pytest.mark.parametrize("y", [Y, Y[:, None], np.eye(10)[Y]])
+def test_keras_npz(tmp_path, x, y):
+    np.savez(tmp_path / "data.npz", x_train=x, y_train=y, x_test=X, y_test=Y)
+    data = rv.datasets.load(tmp_path / "data.npz")
+    assert_clean(data)
+    np.testing.assert_array_equal(data.x_test, data.x_train)
+
+
+HEADED = csv(Y, X, header=["label", *NAMES])
+ROWS = np.arange(len(X))
+GOOD = {
+    "label first": csv(Y, X),
+    "label last": csv(X, Y),
+    "header": HEADED,
+    "header, label last": csv(X, Y, header=[*NAMES, "Class"]),
+    "label in another language": csv(X, Y, header=[*NAMES, "Ziffer"]),
+    "gzip": gzip.compress(HEADED.encode()),
+    "semicolons, BOM, CRLF": "\ufeff" + csv(Y, X, sep=";", end="\r\n"),
+    "UTF-16 tabs": csv(Y, X, sep="\t").encode("utf-16"),
+    "spaces": csv(Y, X, sep=" ", form="{:.18e}".format),
+    "blank rows": "\n" + csv(Y, X, end="\n\n,,,\n"),
+    "title": "MNIST, 40 rows\n" + HEADED,
+    "title, no header": "Exported digits" + "," * 784 + "\n" + csv(Y, X),
+    "quoted": csv(Y, X, form='"{}"'.format),
+    "trailing delimiter": csv(Y, X, end=",\n"),
+    "unit interval": csv(Y, X / 255),
+    "decimal commas": csv(Y, X / 255, sep=";").replace(".", ","),
+    "pandas column numbers": csv(X, Y, header=[str(i) for i in range(785)]),
+    "pandas index": csv(ROWS, Y, X, header=["", "label", *map(str, range(784))]),
+    "row numbers": csv(ROWS, X, Y),
+    "savetxt header": "# " + HEADED,
+    "joined files": "".join(csv(Y[s], X[s], header=["label", *NAMES]) for s in (slice(20), slice(20, None))),
+}
+
+
+@pytest.mark.parametrize("name", GOOD)
+def test_csv_as_people_save_it(tmp_path, name):
+    data = load(tmp_path, GOOD[name])
+    assert_clean(data)
+    assert data.x_test is None and data.y_test is None
+
+
+def test_a_dim_corner_pixel_is_not_the_label(tmp_path):
+    x = X.copy()
+    x[:2, 0] = 3, 9
+    assert_clean(load(tmp_path, csv(x, Y)), x)
+
+
+BAD = {
+    "no label column": csv(X),
+    "no label column: its 784": csv(X, header=NAMES),
+    "could be the first column or the last": csv(Y[::-1], X[:, 1:], Y),
+    "'label', 'fold' are not pixels": csv(Y, X, Y, header=["label", *NAMES, "fold"]),
+    "line 40 has 685 columns": csv(Y, X)[:-201],
+    "line 1 has 3 columns": "5,0,0\n" + csv(Y, X),
+    "line 1, column 2 is 'o'": csv(Y, X).replace(",0", ",o", 1),
+    "line 2, column 2 is ''": HEADED.replace(",0", ",", 1),
+    "line 2, column 2 is 'nan'": HEADED.replace(",0", ",nan", 1),
+    "is -0.5; expected 0 to 255": csv(Y, X / 255 - 0.5),
+    "expected an integer label": csv(Y + 0.5, X, header=["label", *NAMES]),
+    "no rows of numbers": HEADED.splitlines()[0],
+    "one IDX file": idx(X),
+    "binary file": b"\x80\x04\x95 a pickle",
+}
+
+
+@pytest.mark.parametrize("message", BAD)
+def test_csv_refusals(tmp_path, message):
+    with pytest.raises(ValueError, match=message):
+        load(tmp_path, BAD[message])
+
+
+images = st.integers(1, 8).flatmap(
+    lambda n: st.tuples(arrays(np.uint8, (n, 9)), arrays(np.uint8, n, elements=st.integers(0, 9)))
+)
+
+
+@given(images, st.sampled_from(",;\t"), st.sampled_from(["\n", "\r\n", "\r"]), st.booleans())
+def test_round_trips(tmp_path, pair, sep, end, first):
+    x, y = pair
+    x[0, 4] = 255
+    write_idx(tmp_path / "idx", x, y)
+    np.savez(tmp_path / "data.npz", x_train=x, y_train=y)
+    columns, header = ((y, x), ["label", *NAMES[:9]]) if first else ((x, y), [*NAMES[:9], "label"])
+    assert_clean(load(tmp_path, csv(*columns, header=header, sep=sep, end=end)), x, y)
+    assert_clean(rv.datasets.load(tmp_path / "idx"), x, y)
+    assert_clean(rv.datasets.load(tmp_path / "data.npz"), x, y)
+
+
+@given(st.sampled_from(["idx", "idx.gz", "npz", "csv", "csv.gz"]), st.data())
+def test_a_damaged_byte(tmp_path_factory, kind, data):
+    """With a checksum, the arrays are right or refused. With none, at most one image or label changes."""
+    folder, pack = tmp_path_factory.mktemp("damaged"), gzip.compress if kind.endswith("gz") else bytes
+    x, y = X[:12, 400:409], Y[:12]
+    path = source = folder / "data.npz"
+    if kind.startswith("idx"):
+        write_idx(folder, x, y, pack=pack)
+        path, source = folder / "train-images-idx3-ubyte", folder
+    elif kind == "npz":
+        np.savez_compressed(path, x_train=x, y_train=y)
+    else:
+        path.write_bytes(pack(csv(y, x, header=["label", *NAMES[:9]]).encode()))
+    content = bytearray(path.read_bytes())
+    content[data.draw(st.integers(0, len(content) - 1))] = data.draw(st.integers(0, 255))
+    path.write_bytes(content)
+    try:
+        got = rv.datasets.load(source)
+    except ValueError as error:
+        assert str(folder) in str(error)
+    else:
+        changed = ((got.x_train * 255).round() != x).any(axis=1) | (got.y_train != y)
+        assert changed.sum() <= (kind in ("idx", "csv"))

@@ -1,0 +1,71 @@
+import re
+import shutil
+import subprocess
+
+import pytest
+from support import DATA, ENV, python
+
+from figures import __main__ as figures
+from figures import _output
+from refvarnorm._results import read_study, write_study
+
+NAME = r"a_b 5% & #1 $x^$ \z{~"
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """Figures of a data set with an awkward name, made with no TeX on the path."""
+    folder = tmp_path_factory.mktemp("figures")
+    shutil.copytree(DATA / "results-v1", folder / "results")
+    images = (folder / "results" / "images").rename(folder / "results" / "my_data #1")
+    study = read_study(images)
+    study.config["data"] = NAME
+    write_study(images, study)
+    result = python("-m", "figures", "--width", "14cm", cwd=folder, env=ENV | {"PATH": ""})
+    assert (result.returncode, result.stderr) == (0, "")
+    return folder / "results" / "figures"
+
+
+def test_pdfs_have_the_width_asked_for_and_no_type_3_fonts(folder):
+    pdfs = list(folder.glob("*.pdf"))
+    assert len(pdfs) == len(list(folder.glob("*.png"))) == 9
+    for content in map(type(folder).read_bytes, pdfs):
+        assert b"/Type3" not in content and b"/FontFile2" in content and b"CreationDate" not in content
+        assert float(re.search(rb"/MediaBox \[ 0 0 ([\d.]+)", content)[1]) == pytest.approx(14 / 2.54 * 72)
+
+
+def test_the_same_results_give_the_same_bytes(folder, tmp_path):
+    figures.main([str(folder.parent), "--out", str(tmp_path), "--width", "140mm"])
+    assert [
+        path.name for path in folder.iterdir() if path.read_bytes() != (tmp_path / path.name).read_bytes()
+    ] == []
+
+
+@pytest.mark.skipif(
+    not (shutil.which("pdflatex") and shutil.which("pdftotext")), reason="needs TeX and Poppler"
+)
+def test_a_users_text_stays_text(folder, tmp_path):
+    tables = "\n\n".join(rf"\input{{{path.name}}}" for path in folder.glob("*-*.tex"))
+    preamble = r"\documentclass{article}\usepackage[T1]{fontenc}\usepackage{times,booktabs}\input{macros}"
+    (tmp_path / "main.tex").write_text(
+        rf"{preamble}\begin{{document}}\rv{{my-data-1/data}}\par {tables}\end{{document}}"
+    )
+    command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "main.tex"]
+    built = subprocess.run(
+        command, cwd=tmp_path, env=ENV | {"TEXINPUTS": f"{folder}:"}, capture_output=True, text=True
+    )
+    assert built.returncode == 0, built.stdout[-800:]
+    for pdf in (tmp_path / "main.pdf", folder / "costs.pdf", folder / "my-data-1-matched.pdf"):
+        assert NAME in subprocess.run(["pdftotext", pdf, "-"], capture_output=True, text=True).stdout
+
+
+@pytest.mark.parametrize("name", ["sine", "images"])
+def test_diverged_runs_are_shown(name, tmp_path, capsys):
+    study = read_study(DATA / "results-v1" / name)
+    for record in study.records:
+        if record["settings"]["part"] != "convex":
+            record["result"] = {"status": "diverged", "r2": None, "amplitude": None}
+    _output.publish(study, tmp_path)
+    count = sum(run["status"] == "diverged" for run in study.runs())
+    assert f"rv:{name}/diverged\\endcsname{{{count}}}" in (tmp_path / "figures" / "macros.tex").read_text()
+    assert "supported" not in capsys.readouterr().out

@@ -1,0 +1,94 @@
+"""The chain: finite differences check autograd, autograd checks NumPy, and NumPy checks Numba."""
+
+from itertools import product
+
+import numpy as np
+import pytest
+from support import ACTIVATIONS, BACKENDS, data, flat, gap, network
+
+import refvarnorm as rv
+
+MODES = {"exact": {"eps": 0}, "default": {"eps": 1e-8}, "smooth": {"eps": 0.05}, "budget": {}}
+GRID = product(
+    [*ACTIVATIONS, "steep_relu"], ["additive", "path"], ["mse", "cross_entropy"], MODES, [1, 2, 4, 8]
+)
+
+
+def objective_for(net, loss, cost, mode):
+    """The penalty, or the budget's factor, is near 1, so that neither term hides the other."""
+    V = rv.variation(net, cost)
+    return rv.Objective(
+        loss, cost, **MODES[mode], **({"budget": 1.3 * V} if mode == "budget" else {"lam": 1 / V})
+    )
+
+
+def agree(net, x, y, objective, backends):
+    value, grads = rv.value_and_grad(net, x, y, objective)
+    for backend, (dtype, tolerance) in product(backends, [("float64", 1e-10), ("float32", 1e-4)]):
+        if (backend, dtype) != ("numpy", "float64"):
+            other, other_grads = rv.value_and_grad(net.astype(dtype), x, y, objective, backend)
+            assert other == pytest.approx(value, rel=tolerance)
+            assert gap(other_grads, grads) < tolerance
+            layout = [(key, array.shape, array.dtype) for key, array in other_grads.items()]
+            assert layout == [(key, array.shape, dtype) for key, array in net.arrays.items()]
+            f = rv.forward(net.astype(dtype), x, backend)
+            assert f.dtype == dtype
+            assert gap({"f": f}, {"f": rv.forward(net, x)}) < tolerance
+
+
+@pytest.mark.parametrize(("activation", "cost", "loss", "mode", "depth"), list(GRID))
+def test_chain(activation, cost, loss, mode, depth):
+    net = network(depth=depth, activation=activation, seed=depth)
+    (x, y), objective = data(net, loss), objective_for(net, loss, cost, mode)
+    agree(net, x, y, objective, BACKENDS)
+
+    _, grads = rv.value_and_grad(net, x, y, objective, "autograd")
+    rng = np.random.default_rng(0)
+    for key, array in net.arrays.items():  # a random direction in each array, so that none hides in another
+        step = 1e-6 * rng.normal(size=array.shape)
+        up, down = (
+            rv.value_and_grad(rv.Network(net.arrays | {key: array + move}, activation), x, y, objective)[0]
+            for move in (step, -step)
+        )
+        assert (up - down) / 2e-6 == pytest.approx(np.sum(grads[key] * step) / 1e-6, rel=1e-6, abs=1e-8)
+
+
+# Shapes on either side of the kernel's tile, of its block of rows, and of a chunk.
+@pytest.mark.parametrize(
+    ("n", "n_in", "width", "n_out"),
+    [
+        (1, 1, 1, 2),
+        (5, 7, 15, 3),
+        (9, 9, 17, 33),
+        (257, 1, 128, 2),
+        (130, 784, 128, 10),
+        (2100, 5, 35, 40),
+        (9, 2, 400, 2),
+    ],
+)
+@pytest.mark.parametrize(("activation", "loss", "cost", "mode"), [
+    ("relu", "mse", "path", "budget"), ("gelu", "cross_entropy", "additive", "default"), ("silu", "mse", "path", "smooth"),
+])  # fmt: skip
+def test_numba_at_awkward_shapes(n, n_in, width, n_out, activation, loss, cost, mode):
+    net = network(n_in, n_out, width, 2, activation)
+    agree(net, *data(net, loss, n), objective_for(net, loss, cost, mode), ["numba"])
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_relu_scales_have_no_gradient(backend):
+    net = network(activation="relu")
+    _, grads = rv.value_and_grad(net, *data(net), rv.Objective(lam=0.1), backend)
+    assert not grads["r1"].any() and not grads["r2"].any()
+
+
+@pytest.mark.parametrize(("activation", "loss"), list(product(ACTIVATIONS, ["mse", "cross_entropy"])))
+@pytest.mark.parametrize("depth", [1, 3])
+def test_gradient_variance_equals_brute_force(activation, loss, depth):
+    net = network(depth=depth, activation=activation)
+    x, y = data(net, loss, 9)
+    each = [rv.value_and_grad(net, x[[i]], y[[i]], rv.Objective(loss), "autograd")[1] for i in range(9)]
+    want = np.var([flat(grads) for grads in each], axis=0).sum()
+    assert rv.gradient_variance(net, x, y, loss) == pytest.approx(want, rel=1e-10)
+    assert rv.gradient_variance(net, np.repeat(x, 300, 0), np.repeat(y, 300, 0), loss) == pytest.approx(
+        want, rel=1e-10
+    )
