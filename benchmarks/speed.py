@@ -8,7 +8,7 @@ from importlib.metadata import version
 
 import numpy as np
 from scipy.stats import gmean
-from threadpoolctl import threadpool_limits
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from . import contenders
 from .contenders import Problem, Trainer
@@ -50,7 +50,8 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     args = parser.parse_args()
     pin()
-    print(", ".join(f"{name} {version(name)}" for name in ("numba", "scipy", "jax", "torch")), end="\n\n")
+    print(", ".join(f"{name} {version(name)}" for name in ("numba", "scipy", "jax", "torch")))
+    print("BLAS kernels:", *{pool.get("architecture", "") for pool in threadpool_info()}, end="\n\n")
     columns = [f"{name} ÷ ours" for name in args.peers] + ["ours ÷ BLAS", "path ÷ ours", "budget ÷ ours"]
     print(
         f"| shape | activation | depth | ours, µs | {' | '.join(columns)} |\n|{'---|' * (4 + len(columns))}"

@@ -126,10 +126,14 @@ CRITERIA = {
     "variance": Criterion("lower gradient variance", "matched", {"grad_variance": LOWER}),
     "relative": Criterion("... relative to the mean gradient", None, {"grad_variance_relative": LOWER}),
     "logits": Criterion("... at the logits", None, {"grad_variance_logits": LOWER}),
-    "smaller": Criterion("equal accuracy, smaller additive V", "matched", {"V_additive": LOWER, "val_error": EQUAL}),
-    "smallerpath": Criterion("equal accuracy, smaller path V", "matched", {"V_path": LOWER, "val_error": EQUAL}),
+    "smaller": Criterion(
+        "equal accuracy, smaller additive V", "matched", {"V_additive": LOWER, "val_error": EQUAL}
+    ),
+    "smallerpath": Criterion(
+        "equal accuracy, smaller path V", "matched", {"V_path": LOWER, "val_error": EQUAL}
+    ),
     "underfit": Criterion("underfitting", "best", {"train_error": HIGHER, "val_error": HIGHER}),
-}  # fmt: skip
+}
 UNMATCHED = "unmatched"
 
 

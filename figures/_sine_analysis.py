@@ -250,7 +250,8 @@ def analyse(study: Study) -> Report:
         values[f"pathV/{depth}"] = number(median([r for r in fits if (r["r2"] or 0) >= LEARNED], "V_path"), 2)
     tables = [sweep_table(study), controls_table(k, values), k_max_table(k, values)]
     tables[0].notes.append(
-        f"Of all {len(runs)} runs, {values['diverged']} diverged and {values['collapsed']} collapsed to a constant."
+        f"Of all {len(runs)} runs, {values['diverged']} diverged "
+        f"and {values['collapsed']} collapsed to a constant."
     )
     if len(config["depths"]) > 1:
         tables.append(verdict_table(k, values))

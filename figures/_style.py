@@ -43,7 +43,7 @@ RC: dict[str, Any] = {
 @contextmanager
 def style() -> Iterator[None]:
     with matplotlib.style.context(["default", RC]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph|Data has no positive values")
+        warnings.filterwarnings("ignore", "Glyph")
         yield
 
 
@@ -65,6 +65,8 @@ def panels(width: float, rows: int, columns: int, height: float) -> tuple[Figure
 
 def log_axis(ax: Axes, which: str, ticks: Sequence[float] | None = None) -> None:
     """Call it after plotting. A short range gets plain numbers, and a long one powers of ten."""
+    if not np.isfinite(ax.dataLim.get_points()).all():  # every run diverged, so nothing is drawn
+        ax.set(**{f"{which}lim": (1, 10)})
     ax.set(**{f"{which}scale": "log"})
     axis = ax.xaxis if which == "x" else ax.yaxis
     low, high = axis.get_view_interval()

@@ -93,8 +93,8 @@ def read_study(folder: Path) -> Study:
             return Study(**stored)
     except (ValueError, KeyError, TypeError, AttributeError, zlib.error):
         raise DamagedStudy(
-            f"{path} is damaged; to rebuild it, run python -m experiments.sine or python -m experiments.mnist "
-            f"as before, with --out {folder}"
+            f"{path} is damaged; to rebuild it, run python -m experiments.sine or "
+            f"python -m experiments.mnist as before, with --out {folder}"
         ) from None
     raise ValueError(
         f"{path} has format version {version!r}; expected {FORMAT_VERSION}. A newer refvarnorm may read it"

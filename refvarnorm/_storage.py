@@ -25,7 +25,8 @@ def load(path: PathLike) -> Network:
     version = arrays.pop("format_version").tolist()
     if version != FORMAT_VERSION:
         raise ValueError(
-            f"{path} has format version {version!r}; expected {FORMAT_VERSION}. A newer refvarnorm may read it"
+            f"{path} has format version {version!r}; expected {FORMAT_VERSION}. "
+            "A newer refvarnorm may read it"
         )
     activation = arrays.pop("activation").tolist()
     try:

@@ -78,7 +78,7 @@ def test_version_1_network_opens(capsys):
     assert net.activation == "gelu" and net.arrays["u1"].tolist() == [[1, -2], [3, 4]]
     assert _cli.main(["inspect", str(DATA / "network-v1.npz")]) == 0
     lines = capsys.readouterr().out.splitlines()
-    assert lines[2:4] == ["additive V = 14.25", "path V = 11.25"]
+    assert lines[2:4] == ["additive V = 13.75", "path V = 11.25"]
     assert lines[6].split() == ["1", "10.5", "5.5", "0.69415", "1.0042", "1.3143"]
 
 

@@ -78,7 +78,7 @@ def build(
     for l in range(1, depth + 1):
         u, r = draw(WIDTH, h.shape[1]), 2 * draw(WIDTH)
         u = single(u / (h @ u.T).std(axis=0).mean())
-        # Each bias falls in the widest gap between samples, so its unit is both on and off, far from its kink.
+        # Each bias falls in the widest gap between samples, so its unit is on for some and off for others.
         levels = np.sort(h @ u.T, axis=0)
         at = np.diff(levels, axis=0).argmax(axis=0), np.arange(WIDTH)
         b = single(-levels[at] - np.diff(levels, axis=0)[at] * rng.uniform(0.3, 0.7, WIDTH))

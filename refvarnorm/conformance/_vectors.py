@@ -120,11 +120,9 @@ def check(folder: Path, answers: Path, dtype: str | None) -> Report:
         if path.suffix.lower() == ".npz":
             return read_answer(read_npz(path))
         answer = read_json(path)
-        if isinstance(answer, dict) and (nulls := [name for name in answer if answer[name] is None]):
-            if nulls != ["trained"] or case.steps:
-                return Broken(
-                    f"{nulls[0]} is null, which is how JSON writes a NaN; omit what you do not compute"
-                )
+        for name, value in answer.items() if isinstance(answer, dict) else ():
+            if value is None and name not in ("grads", "trained"):
+                return Broken(f"{name} is null, which is how JSON writes a NaN; omit what you do not compute")
         return read_answer(answer)
 
     return judge([read_case(folder / f"{name}.json") for name in names], ask, dtype)

@@ -27,9 +27,9 @@ def parse(content: bytes) -> tuple[np.ndarray, np.ndarray]:
         kept = [i for i, name in enumerate(header) if name not in INDEX_NAMES]
         if len(kept) < len(header):
             header, table = [header[i] for i in kept], table[:, kept]
-    if is_square(table.shape[1] - 2) and len(table) > 2 and counts_up(table[:, 0]):
-        if header is None or header[0] not in LABEL_NAMES:
-            header, table = header and header[1:], table[:, 1:]  # row numbers
+    numbered = is_square(table.shape[1] - 2) and len(table) > 2 and counts_up(table[:, 0])
+    if numbered and not (header and header[0] in LABEL_NAMES):
+        header, table = header and header[1:], table[:, 1:]
     if table.shape[1] < 2:
         raise ValueError("it has one column; expected a label and pixels in each row")
     column = named_label(header) if header else None

@@ -1,0 +1,49 @@
+# Each target sets up what it needs in .venv.
+PYTHON ?= python3
+VENV ?= .venv
+PY := $(VENV)/bin/python
+PIP := $(PY) -m pip install --quiet --disable-pip-version-check --no-compile
+
+.PHONY: sine mnist test lint bench paper peers
+
+sine mnist: $(VENV)/.base
+	$(PY) -m experiments.$@
+
+test: $(VENV)/.test
+	$(PY) -m pytest
+
+lint: $(VENV)/.lint
+	$(PY) -m ruff check .
+	$(PY) -m ruff format --check .
+	$(PY) -m mypy
+
+bench: peers
+	$(PY) -m benchmarks.speed
+	$(PY) -m benchmarks.limits
+	$(PY) -m benchmarks.dead_units
+
+# The fixed date makes the PDF's bytes depend on its sources alone.
+paper: $(VENV)/.base
+	@command -v latexmk > /dev/null || { echo "latexmk is missing; README.md names the packages" >&2; exit 1; }
+	$(PY) -m figures paper/results --out paper/generated
+	cd paper && SOURCE_DATE_EPOCH=0 latexmk -pdf -quiet -halt-on-error -outdir=build main.tex
+	cp paper/build/main.pdf paper/main.pdf
+
+peers: $(VENV)/.peers
+
+$(VENV)/.base: setup.cfg
+	$(PYTHON) -m venv $(VENV)
+	$(PIP) -e .
+	@touch $@
+
+$(VENV)/.test: $(VENV)/.base
+	$(PIP) -e '.[test,cluster]'
+	@touch $@
+
+$(VENV)/.lint: $(VENV)/.base
+	$(PIP) ruff==0.17.8 mypy==2.5.0
+	@touch $@
+
+$(VENV)/.peers: $(VENV)/.base
+	$(PIP) torch==2.13.0 jax
+	@touch $@
