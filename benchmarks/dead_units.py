@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_limits
 
 import refvarnorm as rv
 from experiments import _image_runs, _sine_runs, mnist, sine
+from experiments._sweep import work
 from refvarnorm._backends import reference
 from refvarnorm._results import Json
 
@@ -46,7 +47,8 @@ def watch(job: Any, settings: Json, data: Any) -> np.ndarray:
             rows.append(list(activity(net, batch).values()))
             return {}
 
-        return train(net, x, *args, **options | {"record_every": 100, "monitor": monitor})
+        options.update(record_every=100, monitor=monitor)
+        return train(net, x, *args, **options)
 
     with mock.patch.object(rv, "train", watched):
         job(settings, data)
@@ -69,9 +71,7 @@ def main() -> None:
     ]
     plans += [(kind, "additive", "additive", lam) for kind, lam in product(("sine", "images"), (1e-4, 1e-2))]
     plans += [("images", "adamw", "additive", 1.0), ("images", "l2", "additive", 2e-3)]
-    print(
-        "| run, at depths 2, 4 and 8 | inactive at the end | on average | products at best |\n|---|---|---|---|"
-    )
+    print("| run | inactive at the end | on average | products at best |\n|---|---|---|---|")
     gains: dict[str, list[float]] = {"sine": [], "images": []}
     for kind, arm, cost, strength in plans:
         found = []
@@ -83,7 +83,7 @@ def main() -> None:
                 found.append(
                     watch(
                         _image_runs.run,
-                        mnist.settings(images, "sweep", "relu", depth, arm, strength)[0],
+                        mnist.settings(images, "sweep", ("relu", depth), arm, strength)[0],
                         data,
                     )
                 )
@@ -92,20 +92,11 @@ def main() -> None:
         label = f"{cost} budget" if arm == "budget" else arm
         print(f"| {kind}, {label} {strength:g} | {end:.0%} | {mean:.0%} | {1 / left:.2f}× |")
     runs = sine.ladders(sine.PAPER)
-    shares = {
-        "sine": np.average(
-            ["relu" in run["activation"] for run in runs],
-            weights=[run["steps"] * run["depth"] for run in runs],
-        ),
-        "images": 1 / 3,
-    }
-    for kind, share in shares.items():
-        best = 1 / (1 - share + share / hmean(gains[kind]))
-        print(
-            f"\nIf a step were only products and skipping were free, the {kind} sweep would gain {best:.2f}×.",
-            end="",
-        )
-    print()
+    relu_share = np.average(["relu" in run["activation"] for run in runs], weights=list(map(work, runs)))
+    print("\nIf a step were only products, and skipping were free:")
+    for kind, share in (("sine", relu_share), ("images", 1 / 3)):
+        gain = 1 / (1 - share + share / hmean(gains[kind]))
+        print(f"  the {kind} sweep, of which {share:.0%} is ReLU, would gain {gain:.2f}×")
 
 
 if __name__ == "__main__":

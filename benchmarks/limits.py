@@ -26,7 +26,8 @@ rv.train(rv.Network.random(1, 1).astype("float32"), [[0.]], [1.], rv.Objective(l
 FULL_SIZE = """
 import resource, sys, refvarnorm as rv
 data = rv.datasets.load(sys.argv[1])
-net, objective = rv.Network.random(784, 10, depth=8, activation="gelu"), rv.Objective("cross_entropy", lam=1e-4)
+net = rv.Network.random(784, 10, depth=8, activation="gelu")
+objective = rv.Objective("cross_entropy", lam=1e-4)
 run = rv.train(net, data.x_train, data.y_train, objective, rv.AdamW(), 20, 128, 0, (data.x_test, data.y_test))
 rv.gradient_variance(run.network, data.x_train, data.y_train, "cross_entropy")
 status = open("/proc/self/status").read() if sys.platform == "linux" else ""
@@ -93,7 +94,7 @@ def recording(preset: str, activation: str, depth: int) -> float:
 
     with mock.patch.object(CompiledStepper, "advance", timed):
         start = time.perf_counter()
-        _image_runs.run(mnist.settings(config, "sweep", activation, depth, "additive", 1e-4)[0], data)
+        _image_runs.run(mnist.settings(config, "sweep", (activation, depth), "additive", 1e-4)[0], data)
         return 1 - sum(stepping) / (time.perf_counter() - start)
 
 

@@ -5,7 +5,7 @@ import sys
 from itertools import product
 from pathlib import Path
 
-from figures._image_analysis import Cells
+from figures._image_analysis import Cell, Cells
 from figures._output import publish
 from figures._tables import ARMS
 from refvarnorm import datasets
@@ -62,9 +62,9 @@ def fit_sizes(config: Json, args: argparse.Namespace, n: int, classes: int) -> N
         )
 
 
-def settings(config: Json, part: str, activation: str, depth: int, arm: str, strength: float) -> list[Json]:
+def settings(config: Json, part: str, cell: Cell, arm: str, strength: float) -> list[Json]:
     """One setting's run for each seed."""
-    run = {"part": part, "arm": arm, "strength": strength, "activation": activation, "depth": depth}
+    run = {"part": part, "arm": arm, "strength": strength, "activation": cell[0], "depth": cell[1]}
     run |= {name: config[name] for name in ("width", "steps", "batch_size", "lr", "pixels", "data_digest")}
     if part == "sweep":
         run |= {"train_size": config["sweep_size"]} | {
@@ -112,18 +112,18 @@ def main(argv: list[str] | None = None) -> None:
         run
         for cell, arm in product(cells, config["arms"])
         for strength in (config[GRIDS[arm]] if arm in GRIDS else [0.0])
-        for run in settings(config, "sweep", *cell, arm, strength)
+        for run in settings(config, "sweep", cell, arm, strength)
     ]
     tested = [(cell, arm) for cell, arm in product(cells, config["arms"]) if arm in TESTED]
     tested = [] if data.x_test is None else tested
-    later = sum(work(run) for cell, arm in tested for run in settings(config, "test", *cell, arm, 0))
+    later = sum(work(run) for cell, arm in tested for run in settings(config, "test", cell, arm, 0))
     folder = args.out or Path("results", f"{config['data']}-{args.preset}")
     study = Study("images", options.command("mnist", argv), config, [], complete=False)
     with sweeping(folder, study, options.pool(args, _image_runs.run, data)) as sweep:
         swept = Cells(
             config, [run | result for run, result in zip(runs, sweep.run(runs, later), strict=True)]
         )
-        chosen = [settings(config, "test", *cell, arm, swept.best(cell, arm)) for cell, arm in tested]
+        chosen = [settings(config, "test", cell, arm, swept.best(cell, arm)) for cell, arm in tested]
         sweep.run([run for seeds in chosen for run in seeds])
     write_csv(folder / "history.csv", history_rows(study))
     publish(study, folder)

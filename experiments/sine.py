@@ -104,7 +104,7 @@ def climb(sweep: Sweep, config: Json) -> None:
     climbing: list[tuple[Json, dict[float, float | None]]] = [(settings, {}) for settings in ladders(config)]
     extra = penalty_sweep(config)
     while climbing := [(settings, r2) for settings, r2 in climbing if next_k(r2, ks, refine)]:
-        runs = [settings | {"k": next_k(r2, ks, refine)} for settings, r2 in climbing]
+        runs: list[Json] = [settings | {"k": next_k(r2, ks, refine)} for settings, r2 in climbing]
         later = sum(work(settings) * max(0, len(ks) + refine - len(r2) - 2) for settings, r2 in climbing)
         for (_, r2), settings, result in zip(climbing, runs, sweep.run(runs + extra, later), strict=False):
             r2[settings["k"]] = result["r2"]

@@ -16,7 +16,7 @@ COMPARISONS = {"best": "best setting", "matched": "matched loss"}
 
 
 def data_name(config: Json) -> str:
-    return DATA.get(config["data"], config["data"])
+    return str(DATA.get(config["data"], config["data"]))
 
 
 def level(cells: list[Scores], metric: str) -> str:

@@ -24,8 +24,9 @@ def costs(studies: list[Study], width: float) -> Figure:
         for i, depth in enumerate(depths):
             chosen = [run for run in runs if run["depth"] == depth and run["status"] == "ok"]
             V = np.reshape([(run["V_additive"], run["V_path"]) for run in chosen], (-1, 2))
-            dots = {"linestyle": "", "markersize": 2, "markeredgewidth": 0, "label": f"depth {depth}"}
-            ax.plot(*V.T, **dots, **_style.look(i))
+            ax.plot(
+                *V.T, linestyle="", markersize=2, markeredgewidth=0, label=f"depth {depth}", **_style.look(i)
+            )
         _style.log_axis(ax, "x")
         _style.log_axis(ax, "y")
         ax.plot(

@@ -62,7 +62,7 @@ def as_array(name: str, value: Any) -> np.ndarray:
 def finite(name: str, array: np.ndarray, dtype: DTypeLike) -> np.ndarray:
     """A C-ordered array of this dtype, with no NaN or infinity. It is copied only if it has to be."""
     with np.errstate(over="ignore"):
-        clean = np.require(array, dtype, "CAE")
+        clean = np.require(array, dtype, ["C", "A", "E"])
     if clean.size and not (np.isfinite(clean.min()) and np.isfinite(clean.max())):
         where = np.argwhere(~np.isfinite(clean))[0].tolist()
         raise ValueError(f"{name}{where} is {array[tuple(where)]}; expected a finite {clean.dtype} number")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from . import _checks as check
-from ._network import Network, r_for_scale
+from ._network import Arrays, Network, r_for_scale
 
 TORCH_ACTIVATIONS = {"ReLU": "relu", "GELU": "gelu", "SiLU": "silu"}
 
@@ -36,7 +36,7 @@ def from_kernels(weights: Sequence[Any], activation: str) -> Network:
     widths = [len(layer[0]) for layer in layers[:-1]]
     if len(set(widths)) != 1:
         raise ValueError(f"the hidden layers have widths {widths}; expected at least one, all of one width")
-    arrays = {}
+    arrays: Arrays = {}
     for l, (u, *bias) in enumerate(layers, 1):
         b = bias[0] if bias else np.zeros(len(u), u.dtype)
         r = np.full(len(u), r_for_scale(1), np.result_type(u, np.float32))

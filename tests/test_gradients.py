@@ -66,9 +66,14 @@ def test_chain(activation, cost, loss, mode, depth):
         (9, 2, 400, 2),
     ],
 )
-@pytest.mark.parametrize(("activation", "loss", "cost", "mode"), [
-    ("relu", "mse", "path", "budget"), ("gelu", "cross_entropy", "additive", "default"), ("silu", "mse", "path", "smooth"),
-])  # fmt: skip
+@pytest.mark.parametrize(
+    ("activation", "loss", "cost", "mode"),
+    [
+        ("relu", "mse", "path", "budget"),
+        ("gelu", "cross_entropy", "additive", "default"),
+        ("silu", "mse", "path", "smooth"),
+    ],
+)
 def test_numba_at_awkward_shapes(n, n_in, width, n_out, activation, loss, cost, mode):
     net = network(n_in, n_out, width, 2, activation)
     agree(net, *data(net, loss, n), objective_for(net, loss, cost, mode), ["numba"])

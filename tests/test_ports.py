@@ -51,7 +51,7 @@ def load(name, old="", new=""):
 
 
 def planted(name, edits):
-    """The report, and the mistakes that it names. PyTorch runs every case; JAX, which is slow to start, a few."""
+    """The report, and the mistakes that it names. JAX compiles for each case, so it runs only a few."""
     port = load(name, *edits[name == "jax"])
     report = rv.conformance.check(
         lambda case: port(case) if name == "pytorch" or case.name in QUICK else None

@@ -77,14 +77,10 @@ def test_only_missing_damaged_or_changed_runs_are_trained(sweep, tmp_path, monke
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_a_stopped_sweep_carries_on(sweep, tmp_path, stop, capsys):
-    flags = ["--steps", 20_000, "--out", tmp_path, "--jobs", 2]
-    process = start(
-        "-m",
-        "experiments.sine",
-        *SINE,
-        *flags,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    )
+    flags = ["--steps", 8000, "--out", tmp_path, "--jobs", 2]
+    listen = "import signal; signal.signal(2, signal.default_int_handler)"  # background jobs ignore Ctrl-C
+    code = f"{listen}; from refvarnorm._cli import main; raise SystemExit(main())"
+    process = start("-c", code, "sine", *SINE, *flags)
     wait_for(lambda: len(finished(tmp_path)) >= 2)
     os.killpg(process.pid, stop)
     errors = process.communicate(timeout=120)[1]
@@ -93,7 +89,7 @@ def test_a_stopped_sweep_carries_on(sweep, tmp_path, stop, capsys):
     assert _cli.main(["figures", str(tmp_path)]) == 2
     assert "unfinished; to finish it, run python -m experiments.sine --width 8" in capsys.readouterr().err
     saved = len(finished(tmp_path))
-    total, trained = sweep("sine", tmp_path, steps=20_000)
+    total, trained = sweep("sine", tmp_path, steps=8000)
     assert 0 < trained == total - saved
 
 

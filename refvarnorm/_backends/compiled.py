@@ -60,12 +60,10 @@ class CompiledStepper:
         self, net: Network, x: np.ndarray, y: np.ndarray, objective: Objective, optimizer: AdamW
     ) -> None:
         theta, units = flatten(net), max(net.width, net.n_out)
-        self.state = kernels.State(
-            theta,
-            *(aligned_zeros(theta.size, net.dtype) for _ in range(5)),
-            *np.zeros((2, net.depth + 1, units), net.dtype),
-            np.ones(max(net.n_in, units), net.dtype),
-        )
+        grad, block_grad, dV, m, v = (aligned_zeros(theta.size, net.dtype) for _ in range(5))
+        q, dq = np.zeros((2, net.depth + 1, units), net.dtype)
+        ones = np.ones(max(net.n_in, units), net.dtype)
+        self.state = kernels.State(theta, grad, block_grad, dV, m, v, q, dq, ones)
         self.arrays = views(theta, net)
         self.model, self.work = model(net), workspace(net, len(x))
         classify = objective.loss == "cross_entropy"

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numba
+import numba.extending
 
 # Never full fastmath: it assumes that there are no NaNs, which would hide a divergence.
 OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
@@ -15,7 +15,12 @@ INNER: dict[str, Any] = OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper
 
 # `inner` functions can be called only from compiled code. `summing` ones may also reorder a sum.
 inner: Any = numba.njit(**INNER)
-summing: Any = numba.njit(**INNER | {"fastmath": {"contract", "reassoc"}})
+REORDERING: dict[str, Any] = INNER | {"fastmath": {"contract", "reassoc"}}
+summing: Any = numba.njit(**REORDERING)
+
+# Untyped, because what these wrap is called with other arguments than it is written with.
+intrinsic: Any = numba.extending.intrinsic
+overload: Any = numba.extending.overload
 
 
 @functools.cache

@@ -11,9 +11,8 @@ import numpy as np
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
-from .jit import inner
+from .jit import inner, intrinsic
 
 FEATURES = binding.get_host_cpu_features()
 TILED = bool(FEATURES.get("avx2") and FEATURES.get("fma"))

@@ -58,7 +58,7 @@ def layers(net: Network, x: np.ndarray) -> Arrays:
 def layers_backward(net: Network, values: Arrays, df: np.ndarray) -> tuple[Arrays, Arrays]:
     """The gradient of each array, and beside it each layer's dg and dr with a row for each sample."""
     grads = {"a": df.T @ values[f"h{net.depth}"], "b_out": df.sum(axis=0)}
-    rows = {}
+    rows: Arrays = {}
     dh = df @ net.arrays["a"]
     for l in range(net.depth, 0, -1):
         s, g = values[f"s{l}"], values[f"g{l}"]

@@ -12,9 +12,8 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, overload
 
-from .jit import OPTIONS
+from .jit import OPTIONS, intrinsic, overload
 
 f32 = np.float32
 INV_SQRT_2PI = 1 / math.sqrt(2 * math.pi)

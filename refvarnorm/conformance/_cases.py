@@ -74,7 +74,7 @@ def build(
         return single(sizes * rng.uniform(0.99, 1.01, shape) * rng.choice([-1, 1], shape))
 
     x = h = 2 * draw(SAMPLES, n_in)
-    arrays = {}
+    arrays: Arrays = {}
     for l in range(1, depth + 1):
         u, r = draw(WIDTH, h.shape[1]), 2 * draw(WIDTH)
         u = single(u / (h @ u.T).std(axis=0).mean())

@@ -26,7 +26,7 @@ def read_answer(answer: Any) -> Arrays | Broken | None:
         return None
     if not isinstance(answer, Mapping):
         return Broken(f"the port returned a {type(answer).__name__}; expected a dict or None")
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in answer.items():
         if name in ("grads", "trained") and value is not None:
             if not isinstance(value, Mapping) or all(array is None for array in value.values()):

@@ -36,7 +36,8 @@ def sigma(z: Any, activation: str, flags: Flags) -> Any:
 
 
 def layers(w: Any, case: Case, flags: Flags) -> dict[str, Any]:
-    values, h = {}, case.x
+    values: dict[str, Any] = {}
+    h = case.x
     for l in range(1, len(w) // 3 + 1):
         r = w[f"r{l}"]
         s = anp.where((getval(r) > 20) & ("cut-off" in flags), r, anp.logaddexp(0, r)) + 1e-3
