@@ -31,8 +31,8 @@ PAPER: Json = {
     "probe_size": 640,
     "arms": list(ARMS),
     "lams": [1e-5, 1e-4, 1e-3, 1e-2],
-    "decays": [0.1, 0.3, 1.0, 5.0],
-    "l2s": [1e-4, 5e-4, 2e-3, 1e-2],
+    "decays": [0.1, 0.4, 1.5, 6.0],
+    "l2s": [2e-4, 1e-3, 4e-3, 2e-2],
     "path_lams": [1e-6, 1e-5, 1e-4],
 }
 QUICK = PAPER | {

@@ -131,6 +131,8 @@ GOOD = {
     "pandas column numbers": csv(X, Y, header=[str(i) for i in range(785)]),
     "pandas index": csv(ROWS, Y, X, header=["", "label", *map(str, range(784))]),
     "row numbers": csv(ROWS, X, Y),
+    "columns in alphabetical order": csv(Y, X[:, np.argsort(NAMES)], header=["label", *sorted(NAMES)]),
+    "comments": "# digits\n" + csv(Y, X, end="\n# next\n"),
     "savetxt header": "# " + HEADED,
     "joined files": "".join(csv(Y[s], X[s], header=["label", *NAMES]) for s in (slice(20), slice(20, None))),
 }
@@ -159,6 +161,7 @@ BAD = {
     "line 1, column 2 is 'o'": csv(Y, X).replace(",0", ",o", 1),
     "line 2, column 2 is ''": HEADED.replace(",0", ",", 1),
     "line 2, column 2 is 'nan'": HEADED.replace(",0", ",nan", 1),
+    "line 2, column 1 is '#N/A'": HEADED.replace("\n5,", "\n#N/A,", 1),
     "is -0.5; expected 0 to 255": csv(Y, X / 255 - 0.5),
     "expected an integer label": csv(Y + 0.5, X, header=["label", *NAMES]),
     "no rows of numbers": HEADED.splitlines()[0],

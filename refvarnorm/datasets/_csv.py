@@ -18,7 +18,7 @@ def parse(content: bytes) -> tuple[np.ndarray, np.ndarray]:
     """The pixels, unscaled, and the labels."""
     lines = comma_separated(decode(content))
     header, rows = split_header(lines)
-    table = numbers(rows, len(cells(rows[len(rows) // 2][1])))
+    table = numbers(rows, usual_width(rows))
     if header is not None and len(header) == table.shape[1] - 1 and counts_up(table[:, 0]):
         header = ["", *header]  # R names no column of row names
     if header is not None and len(header) != table.shape[1]:
@@ -35,7 +35,10 @@ def parse(content: bytes) -> tuple[np.ndarray, np.ndarray]:
     column = named_label(header) if header else None
     if column is None:
         column = evident_label(table)
-    return np.delete(table, column, axis=1), table[:, column]
+    pixels = np.delete(np.arange(table.shape[1]), column).tolist()
+    if header:  # pixel10 belongs after pixel9, wherever a tool has put it
+        pixels.sort(key=lambda i: [int(digits) for digits in re.findall(r"[0-9]{1,9}", header[i])])
+    return table[:, pixels], table[:, column]
 
 
 def decode(content: bytes) -> str:
@@ -64,6 +67,11 @@ def cells(line: str) -> list[str]:
     return [cell.strip().lower() for cell in line.lstrip("# ").split(",")]
 
 
+def usual_width(lines: list[Line]) -> int:
+    widths = Counter(line.count(",") + 1 for _, line in lines[:1000] if line[0] != "#")
+    return max(widths, key=lambda width: width * widths[width], default=0)
+
+
 def is_number(cell: str) -> bool:
     return bool(re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", cell, re.ASCII))
 
@@ -78,21 +86,23 @@ def is_square(n: int) -> bool:
 
 def split_header(lines: list[Line]) -> tuple[list[str] | None, list[Line]]:
     """The column names, if any, and the rows of data. Titles and comments are left out."""
-    header, width = None, len(cells(lines[len(lines) // 2][1])) if lines else 0
+    width = usual_width(lines)
+    # A full-width line that starts with # is a header, or a row that starts with a spreadsheet's #N/A.
+    lines = [(n, line) for n, line in lines if line[0] != "#" or line.count(",") >= width / 2]
+    header = None
     for start, (_, line) in enumerate(lines):
         row = cells(line)
         values = np.array([float(cell) for cell in row if is_number(cell)])
         words = sum(bool(cell) for cell in row) - len(values)
         numbered = len(values) > 3 and counts_up(values)  # as pandas names columns by default
-        if words <= len(values) and not numbered and not line.lstrip().startswith("#"):
-            is_title = words and len(row) < width / 2
-            if not is_title:
-                titles = {text for _, text in lines[:start]}  # joined files repeat them
-                return header, [
-                    (n, text) for n, text in lines[start:] if text not in titles and text[0] != "#"
-                ]
-        elif len(row) > width / 2 and len(row) > 1 and (header is None or line[0] != "#"):
-            header = row
+        if words and len(row) <= width / 2:
+            continue  # a title
+        if words <= len(values) and not numbered:
+            preamble = {text for _, text in lines[:start]}  # joined files repeat it
+            return header, [(n, text) for n, text in lines[start:] if text not in preamble]
+        if header is not None and len(header) == len(row) and len(values):
+            return header, lines[start:]
+        header = row
     raise ValueError("it holds no rows of numbers")
 
 
