@@ -54,6 +54,11 @@ class Cells:
         errors = {s: self.scores(cell, arm, s)["val_error"] for s in self.strengths(arm)}
         return min(errors, key=lambda s: np.nan_to_num(errors[s], nan=100).mean())
 
+    def lowest_loss(self, cell: Cell, arm: str) -> float:
+        """The strength with the lowest mean validation loss."""
+        losses = {s: self.scores(cell, arm, s)["val_loss"] for s in self.strengths(arm)}
+        return min(losses, key=lambda s: np.nan_to_num(losses[s].mean(), nan=math.inf))
+
     def at_edge(self, cell: Cell, arm: str) -> bool:
         grid = self.strengths(arm)
         return arm != "none" and self.best(cell, arm) in (grid[0], grid[-1])

@@ -68,10 +68,8 @@ def best_table(cells: Cells, values: dict[str, str]) -> Table:
     for arm in arms:
         best = [cells.at_best(cell, arm) for cell in cells.cells]
         values |= {f"best/{arm}/{metric}": level(best, metric) for metric in best[0]}
-        losses = [
-            [cells.scores(c, arm, s)["val_loss"].mean() for s in cells.strengths(arm)] for c in cells.cells
-        ]
-        values[f"best/{arm}/bracketed"] = str(sum(0 < np.argmin(row) < len(row) - 1 for row in losses))
+        inner = cells.strengths(arm)[1:-1]
+        values[f"best/{arm}/bracketed"] = str(sum(cells.lowest_loss(c, arm) in inner for c in cells.cells))
         values[f"best/{arm}/edges"] = str(sum(cells.at_edge(cell, arm) for cell in cells.cells))
     for label, metric in (("mean", "val_error"), ("test set", "test_error")):
         rows.append([label, "", *(values[f"best/{arm}/{metric}"] for arm in arms)])
@@ -95,6 +93,11 @@ def contrast_table(cells: Cells, values: dict[str, str]) -> Table:
                 for depth in cells.config["depths"]:
                     chosen = [scores for cell, scores in found.items() if cell[1] == depth]
                     values[f"{key}/{metric}/{depth}"] = contrast(chosen, metric)
+            lowest = [
+                pooled([cells.scores(c, one, cells.lowest_loss(c, one)) for c in cells.cells], "val_loss")
+                for one in (arm, baseline)
+            ]
+            values[f"{arm}-{baseline}/lowest_loss"] = describe(lowest[0] - lowest[1], places=3)
             shown = (values[f"{key}/{name}"] for name in ("cells", "val_error", "V_additive", "V_path"))
             rows.append([ARMS[arm], ARMS[baseline], how, *shown])
     header = ["arm", "against", "at", "cells", "val error, points", "additive V, ratio", "path V, ratio"]

@@ -92,6 +92,8 @@ def k_max_table(k: Ladders, values: dict[str, str]) -> Table:
                 )
                 flag = k.badly_optimised(cost, budget, activation, depth)
                 row.append(describe(sample, logs=True) + "*" * flag)
+            if cost == "path":
+                values[f"ceiling/{budget:g}"] = number(ceiling(budget))
             rows.append([*row, number(ceiling(budget)) if (cost, activation) == ("path", "relu") else ""])
     title = f"k_max: the largest frequency learned (held-out R² ≥ {LEARNED}) at a fixed V"
     notes = ["ceiling: no ReLU network of any depth passes it."]
@@ -136,6 +138,9 @@ def controls_table(k: Ladders, values: dict[str, str]) -> Table:
     for depth in depths:
         label, steep = f"path V = {top:g}, depth {depth}", k("steep", "path", top, "steep_relu", depth)
         add(f"steep/{depth}", f"{NAMES['steep_relu']}, {label}", steep, "ReLU", relu("path", top, depth))
+    for part, activation in (("steep", "steep_relu"), ("doubled", "relu")):
+        shallow, deep = (k(part, "path", top, activation, depth) for depth in (depths[0], depths[-1]))
+        values[f"control/{part}/gain"] = describe(deep - shallow, logs=True)
     return Table(
         "controls", "Controls, all on ReLU", ["control", "k_max", "against", "its k_max", "ratio"], rows
     )
@@ -200,6 +205,8 @@ def verdict_table(k: Ladders, values: dict[str, str]) -> Table:
             excess = describe(claims[versus].sample, logs=True) if versus in claims else ""
             values[f"ratio/{cost}/{name}-relu"] = excess
             rows.append([cost, f"{NAMES[name]} gains, beyond ReLU", *ratios, excess, found[name]])
+        top = k.config[f"{cost}_budgets"][-1:]
+        values[f"ratio/{cost}/{name}/top"] = describe(k.gain(cost, name, depths[-1], top), logs=True)
         values |= {f"verdict/{cost}/{key}": verdict for key, verdict in found.items()}
     if len(k.config["seeds"]) < st.MIN_SEEDS:
         notes.append(
@@ -221,7 +228,7 @@ def median(runs: list[Json], name: str) -> float:
     return float(np.median(found)) if found else math.nan
 
 
-def sweep_table(study: Study) -> Table:
+def sweep_table(study: Study, values: dict[str, str]) -> Table:
     cells = defaultdict(list)
     for run in study.runs():
         if run["part"] == "sweep":
@@ -232,7 +239,9 @@ def sweep_table(study: Study) -> Table:
         for depth in depths:
             chosen = [run for run in runs if (run["depth"], run["k"]) == (depth, k)]
             scores = f"{median(chosen, 'r2'):.2f}".replace("-0.00", "0.00").replace("-", "−")
-            row.append(" / ".join([scores, *(number(median(chosen, f"V_{cost}"), 2) for cost in COSTS)]))
+            shown = {"r2": scores} | {cost: number(median(chosen, f"V_{cost}"), 2) for cost in COSTS}
+            values |= {f"sweep/{arm}/{strength:g}/{depth}/{name}": text for name, text in shown.items()}
+            row.append(" / ".join(shown.values()))
         rows.append(row)
     title = f"The λ sweep at k = {k:g}: R² / additive V / path V, as medians over activations and seeds"
     return Table("sweep", title, ["arm", "strength", *(f"depth {d}" for d in depths)], rows, 2)
@@ -241,14 +250,14 @@ def sweep_table(study: Study) -> Table:
 def analyse(study: Study) -> Report:
     k, config, runs = Ladders(study), study.config, study.runs()
     values = {name: f"{config[name]:g}" for name in ("width", "steps", "lr")}
-    values |= {"seeds": str(len(config["seeds"])), "runs": str(len(runs))}
+    values |= {"seeds": str(len(config["seeds"])), "runs": f"{len(runs):,}"}
     values |= {
         status: str(sum(run["status"] == status for run in runs)) for status in ("diverged", "collapsed")
     }
     for depth in config["depths"]:
         fits = [r for r in runs if (r["part"], r["cost"], r["depth"]) == ("budget", "additive", depth)]
         values[f"pathV/{depth}"] = number(median([r for r in fits if (r["r2"] or 0) >= LEARNED], "V_path"), 2)
-    tables = [sweep_table(study), controls_table(k, values), k_max_table(k, values)]
+    tables = [sweep_table(study, values), controls_table(k, values), k_max_table(k, values)]
     tables[0].notes.append(
         f"Of all {len(runs)} runs, {values['diverged']} diverged "
         f"and {values['collapsed']} collapsed to a constant."

@@ -35,6 +35,8 @@ def k_max_line(ax: Axes, x: Sequence[float], samples: list[Sample], **options: A
             ax.plot(np.full(chosen.sum(), at), k[chosen], linestyle="", markeredgewidth=0.6, **dots)
         means.append(np.exp(np.log(k).mean()))
     ax.plot(x, means, **options)
+    if any((np.isfinite(sample.low) & np.isinf(sample.high)).any() for sample in samples):
+        ax.plot([], [], "^", color=GREY, markerfacecolor="none", markersize=6, label="at least")
 
 
 def ceiling_line(ax: Axes, budgets: list[float]) -> None:
@@ -45,9 +47,12 @@ def ceiling_line(ax: Axes, budgets: list[float]) -> None:
 def share_k_axis(axes: list[Axes]) -> None:
     for ax in axes:
         log_axis(ax, "y")
-    low, high = min(ax.get_ylim()[0] for ax in axes), max(ax.get_ylim()[1] for ax in axes)
+    low, high = min(ax.get_ylim()[0] for ax in axes) / 1.03, max(ax.get_ylim()[1] for ax in axes) * 1.05
+    ticks = (
+        (0.5, 1, 1.5, 2, 3, 4, 5, 6, 8, 12, 16, 32, 64) if high < 4 * low else (0.5, 1, 2, 4, 8, 12, 24, 48)
+    )
     for ax in axes:
-        log_axis(ax, "y", [k for k in (0.5, 1, 2, 3, 4, 6, 8, 12, 16, 32, 64) if low <= k <= high] or [low])
+        log_axis(ax, "y", [k for k in ticks if low <= k <= high] or [low])
         ax.set_ylim(low, high)
 
 
@@ -75,11 +80,11 @@ def controls(k: Ladders, width: float) -> Figure:
     figure, axes = panels(width, 1, 3, 1.6)
     config, depths, budgets = k.config, k.config["depths"], k.config["path_budgets"]
     for part, label, style in (
-        ("convex", "convex optimum", {"color": GREY}),
+        ("convex", "convex optimum", {"color": "#BBBBBB", "linewidth": 4, "marker": ""}),
         ("shallow", "trained", look(0)),
     ):
         samples = [k(part, "path", budget, "relu", 1) for budget in budgets]
-        k_max_line(axes[0], budgets, samples, label=label, **{"marker": "+", "markersize": 5} | style)
+        k_max_line(axes[0], budgets, samples, label=label, **style)
     ceiling_line(axes[0], budgets)
     log_axis(axes[0], "x", budgets)
     axes[0].set(title="Depth 1", xlabel="path V", ylabel=K_MAX)
@@ -132,6 +137,7 @@ def fits(config: Json, runs: list[Json], width: float) -> Figure:
 
 
 def amplitudes(config: Json, runs: list[Json], width: float) -> Figure:
+    """Bands span all activations and seeds."""
     sweep = {
         tuple(run[name] for name in ("activation", "depth", "arm", "strength", "k", "seed")): run["amplitude"]
         for run in runs
@@ -144,17 +150,14 @@ def amplitudes(config: Json, runs: list[Json], width: float) -> Figure:
             lines.append(
                 (arm, strength, f"{ARMS[arm]} {strength:g}", style | {"linewidth": 0.7, "markersize": 4})
             )
-    figure, axes = panels(width, len(config["activations"]), len(config["depths"]), 1.1)
-    ks = config["sweep_ks"]
-    for ax, (activation, depth) in zip(axes, product(config["activations"], config["depths"]), strict=True):
+    figure, axes = panels(width, 1, len(config["depths"]), 1.35)
+    ks, pooled = config["sweep_ks"], list(product(config["activations"], config["seeds"]))
+    for ax, depth in zip(axes, config["depths"], strict=True):
         for arm, strength, label, style in lines:
-            seeds = [
-                [sweep[activation, depth, arm, strength, k, seed] for seed in config["seeds"]] for k in ks
-            ]
-            band(ax, ks, seeds, label=label, **style)
+            found = [[sweep[name, depth, arm, strength, k, seed] for name, seed in pooled] for k in ks]
+            band(ax, ks, found, label=label, **style)
         log_axis(ax, "x", ks)
-        ax.set(title=f"{NAMES[activation]}, depth {depth}", ylabel="amplitude", ylim=(-0.05, 1.1))
-    figure.supxlabel("frequency k of the target", fontsize="medium")
+        ax.set(title=f"depth {depth}", xlabel="target's k", ylabel="amplitude at k", ylim=(-0.05, 1.1))
     legend(figure)
     return figure
 

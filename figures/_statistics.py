@@ -121,11 +121,13 @@ def number(value: float | None, digits: int = 3) -> str:
     return f"{rounded:.{places}f}".replace("-", "−")
 
 
-def describe(sample: Sample, logs: bool = False, interval: bool = True) -> str:
+def describe(sample: Sample, logs: bool = False, interval: bool = True, places: int = 2) -> str:
     """ "1.02 [0.98, 1.06]", or "≥ 16.0" if censored. A sample of logs is shown as a geometric mean."""
 
     def show(value: float) -> str:
-        return number(math.exp(min(value, 700)) if value < math.inf else value) if logs else f"{value:+.2f}"
+        if not logs:
+            return f"{value:+.{places}f}"
+        return number(math.exp(min(value, 700)) if value < math.inf else value)
 
     low, high = sample.mean
     if math.isinf(low) and math.isinf(high):

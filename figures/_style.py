@@ -96,6 +96,8 @@ def legend(figure: Figure, title: str | None = None) -> None:
         for ax in figure.axes
         for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)
     }
+    if "at least" in entries:  # a note on the markers, which belongs last
+        entries["at least"] = entries.pop("at least")
     if entries:
         inches = 0.5 + 0.058 * np.mean([len(label) for label in entries])
         rows = math.ceil(len(entries) / max(1, int(figure.get_figwidth() / inches)))
