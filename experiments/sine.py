@@ -36,10 +36,10 @@ PAPER: Json = {
 }
 QUICK = PAPER | {
     "seeds": [100],
-    "steps": 1000,
+    "steps": 1500,
     "additive_budgets": [3.0],
     "path_budgets": [80.0],
-    "ks": [1.0, 2.0, 4.0, 6.0],
+    "ks": [1.5, 2.5, 4.0],
     "refine": 1,
     "sweep_ks": [2.0],
     "decays": [1.0],

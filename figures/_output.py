@@ -39,7 +39,7 @@ def costs(studies: list[Study], width: float) -> Figure:
             label="equal",
         )
         title = "sine" if study.experiment == "sine" else _image_tables.data_name(study.config)
-        ax.set_title(title, parse_math=False)
+        ax.set_title(f"{title}\n{study.config['steps']:,} steps", parse_math=False)
         ax.set(xlabel="additive V", ylabel="path V")
     _style.legend(figure)
     for handle in figure.legends[0].get_lines():
