@@ -13,8 +13,8 @@ from ._style import arm_look, band, legend, log_axis, panels
 from ._tables import ARMS
 
 LABELS = {
-    "val_loss": "validation loss",
-    "val_error": "validation error, %",
+    "val_loss": "val. loss",
+    "val_error": "val. error, %",
     "V_additive": "additive V",
     "V_path": "path V",
     "grad_variance": "gradient variance",

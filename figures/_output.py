@@ -19,6 +19,8 @@ def costs(studies: list[Study], width: float) -> Figure:
     """Both costs of every trained network. A constant one has no meaningful cost, and is left out."""
     figure, axes = _style.panels(width, 1, len(studies), 1.75)
     depths = sorted({depth for study in studies for depth in study.config["depths"]})
+    if 1 not in depths and any(study.experiment == "sine" for study in studies):
+        depths.append(1)  # the control comes last, so that the others keep their colours
     for ax, study in zip(axes, studies, strict=True):
         runs = [run for run in study.runs() if run.get("V_additive") and run.get("V_path")]
         for i, depth in enumerate(depths):
