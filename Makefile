@@ -2,7 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 PY := $(VENV)/bin/python
-PIP := $(PY) -m pip install --quiet --disable-pip-version-check --no-compile
+PIP := $(PY) -m pip install --quiet --disable-pip-version-check
 
 .PHONY: sine mnist test lint bench paper peers
 
@@ -45,5 +45,5 @@ $(VENV)/.lint: $(VENV)/.base
 	@touch $@
 
 $(VENV)/.peers: $(VENV)/.base
-	$(PIP) torch==2.13.0 jax
+	$(PIP) --no-compile torch==2.13.0 jax
 	@touch $@

@@ -8,6 +8,7 @@ import time
 import tracemalloc
 from itertools import product
 from pathlib import Path
+from typing import Any
 from unittest import mock
 
 import numpy as np
@@ -78,24 +79,28 @@ def full_size(scratch: str) -> float:
 
 
 def recording(preset: str, activation: str, depth: int) -> float:
-    """The share of an image run that is spent outside the optimiser's steps."""
+    """The share of an image run's training that is spent outside the optimiser's steps."""
     from refvarnorm._backends.compiled import CompiledStepper
 
     sample, config = rv.datasets.load("mnist-sample"), mnist.PRESETS[preset]
     data = rv.datasets.Dataset(np.tile(sample.x_train, (6, 1)), np.tile(sample.y_train, 6))
     config = config | {"pixels": 784, "data_digest": "", "sweep_size": config["train_size"]}
-    advance, stepping = CompiledStepper.advance, []
+    seconds = {"advance": 0.0, "train": 0.0}
 
-    def timed(*args: object) -> np.ndarray:
-        start = time.perf_counter()
-        log = advance(*args)  # type: ignore[arg-type]
-        stepping.append(time.perf_counter() - start)
-        return log
+    def timed(owner: object, name: str) -> Any:
+        function = getattr(owner, name)
 
-    with mock.patch.object(CompiledStepper, "advance", timed):
-        start = time.perf_counter()
+        def wrapper(*args: Any, **options: Any) -> Any:
+            start = time.perf_counter()
+            result = function(*args, **options)
+            seconds[name] += time.perf_counter() - start
+            return result
+
+        return mock.patch.object(owner, name, wrapper)
+
+    with timed(CompiledStepper, "advance"), timed(rv, "train"):
         _image_runs.run(mnist.settings(config, "sweep", (activation, depth), "additive", 1e-4)[0], data)
-        return 1 - sum(stepping) / (time.perf_counter() - start)
+    return 1 - seconds["advance"] / seconds["train"]
 
 
 def sweep_seconds(jobs: int) -> float:
@@ -117,9 +122,10 @@ def main() -> None:
     for name, value in (("samples", 10_000), ("steps", 1000), ("depth", 30)):
         seconds, memory = cost(**{name: value}) / cost()
         print(f"10× the {name}: {seconds:.1f}× the time, {memory:.1f}× the memory")
+    recording("quick", "relu", 2)  # loads the kernel that scores
     for preset in mnist.PRESETS:
         shares = [recording(preset, *cell) for cell in product(("relu", "gelu", "silu"), (2, 4, 8))]
-        print(f"Recording and set-up in a {preset} image run: {min(shares):.1%} to {max(shares):.1%}")
+        print(f"Recording in a {preset} image run: {min(shares):.1%} to {max(shares):.1%}")
     print(f"Two workers ÷ one: {sweep_seconds(1) / sweep_seconds(2):.2f}× as fast")
 
 
