@@ -49,7 +49,9 @@ def share_k_axis(axes: list[Axes]) -> None:
         log_axis(ax, "y")
     low, high = min(ax.get_ylim()[0] for ax in axes) / 1.03, max(ax.get_ylim()[1] for ax in axes) * 1.05
     ticks = (
-        (0.5, 1, 1.5, 2, 3, 4, 5, 6, 8, 12, 16, 32, 64) if high < 4 * low else (0.5, 1, 2, 4, 8, 12, 24, 48)
+        (0.5, 1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 12, 16, 32, 64)
+        if high < 4 * low
+        else (0.5, 1, 2, 4, 8, 12, 24, 48)
     )
     for ax in axes:
         log_axis(ax, "y", [k for k in ticks if low <= k <= high] or [low])
