@@ -1,6 +1,8 @@
 """Where runs execute: joblib processes here, or Dask workers anywhere. Only the caller touches the disk."""
 
 import platform
+import signal
+import threading
 import warnings
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError
@@ -33,10 +35,25 @@ def execute(job: Job, settings: Json, data: Any) -> Json:
 
 
 @contextmanager
+def deaf() -> Iterator[None]:
+    """Workers started in here ignore Ctrl-C, so they print no traceback. Their parent stops them."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+
+
+@contextmanager
 def local(job: Job, data: Any, jobs: int) -> Iterator[Mapper]:
     def mapper(runs: list[Json]) -> Generator[Json, None, None]:
         try:
-            yield from parallel(joblib.delayed(execute)(job, settings, data) for settings in runs)
+            with deaf():
+                finished = parallel(joblib.delayed(execute)(job, settings, data) for settings in runs)
+            yield from finished
         except BrokenExecutor:
             raise ChildProcessError(f"a worker was killed, perhaps for lack of memory; {LOST}") from None
 

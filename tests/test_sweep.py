@@ -85,7 +85,8 @@ def test_a_stopped_sweep_carries_on(sweep, tmp_path, stop, capsys):
     os.killpg(process.pid, stop)
     errors = process.communicate(timeout=120)[1]
     if stop == signal.SIGINT:
-        assert process.returncode == 130 and "same command carries on" in errors and "Traceback" not in errors
+        assert process.returncode == 130 and "same command carries on" in errors, errors
+        assert "Traceback" not in errors, errors
     assert _cli.main(["figures", str(tmp_path)]) == 2
     assert "unfinished; to finish it, run python -m experiments.sine --width 8" in capsys.readouterr().err
     saved = len(finished(tmp_path))
