@@ -37,6 +37,8 @@ class Cells:
     def __init__(self, config: Json, runs: list[Json]) -> None:
         self.config = config
         self.cells: list[Cell] = list(product(config["activations"], config["depths"]))
+        # Those that the additive penalty is judged against, if it was run.
+        self.baselines = [arm for arm in BASELINES if {arm, "additive"} <= set(config["arms"])]
         self.runs: dict[tuple[str, Cell, str], dict[float, list[Json]]] = defaultdict(dict)
         for run in sorted(runs, key=lambda run: (run["strength"], run["seed"])):
             strengths = self.runs[run["part"], (run["activation"], run["depth"]), run["arm"]]
@@ -145,7 +147,7 @@ UNMATCHED = "unmatched"
 def verdicts(cells: Cells) -> dict[tuple[str, str, str], str]:
     """By criterion, baseline and comparison. The primary claims are Holm-corrected as one family."""
     claims: dict[tuple[str, str, str], list[Claim]] = {}
-    for baseline, how in product([b for b in BASELINES if b in cells.config["arms"]], ("best", "matched")):
+    for baseline, how in product(cells.baselines, ("best", "matched")):
         found = list(cells.differences("additive", baseline, how).values())
         for name, criterion in CRITERIA.items():
             parts = criterion.limits.items() if found else ()

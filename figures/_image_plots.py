@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from refvarnorm._results import Json, Study
 
-from ._image_analysis import BASELINES, LOGGED, Cells, pooled
+from ._image_analysis import LOGGED, Cells, pooled
 from ._image_tables import data_name
 from ._style import arm_look, band, legend, log_axis, panels
 from ._tables import ARMS
@@ -57,11 +57,12 @@ def tradeoff(cells: Cells, cost: str, width: float) -> Figure:
 def matched(cells: Cells, width: float) -> Figure:
     """The additive penalty against each baseline at matched validation loss, with 95% intervals."""
     figure, axes = panels(width, 1, 4, 1.4)
-    depths, baselines = cells.config["depths"], [name for name in BASELINES if name in cells.config["arms"]]
+    depths = cells.config["depths"]
+    gaps = {baseline: cells.differences("additive", baseline, "matched") for baseline in cells.baselines}
     for ax, metric in zip(axes, ("val_error", "grad_variance", "V_additive", "V_path"), strict=True):
         scale = np.exp if metric in LOGGED else np.asarray
-        for i, baseline in enumerate(baselines):
-            found, style = cells.differences("additive", baseline, "matched"), arm_look(baseline)
+        for i, (baseline, found) in enumerate(gaps.items()):
+            style = arm_look(baseline)
             for place, depth in enumerate(depths):
                 x = place + 0.24 * i - 0.12
                 if chosen := [scores for cell, scores in found.items() if cell[1] == depth]:
@@ -117,6 +118,6 @@ def curves(cells: Cells, depth: int, width: float) -> Figure:
 def draw(study: Study, width: float) -> dict[str, Figure]:
     cells = Cells(study.config, study.runs())
     figures = {f"tradeoff-{cost}": tradeoff(cells, f"V_{cost}", width) for cost in ("additive", "path")}
-    if "additive" in study.config["arms"] and set(BASELINES) & set(study.config["arms"]):
+    if cells.baselines:
         figures["matched"] = matched(cells, width)
     return figures | {f"curves-{depth}": curves(cells, depth, width) for depth in study.config["depths"]}

@@ -12,7 +12,7 @@ from ._statistics import Claim, describe, number
 from ._tables import ARMS, NAMES, Report, Table
 
 DATA = {"mnist": "MNIST", "fashion-mnist": "Fashion-MNIST", "mnist-sample": "the bundled MNIST sample"}
-COMPARISONS = {"best": "best setting", "matched": "matched loss"}
+COMPARISONS = ("best", "matched")
 
 
 def data_name(config: Json) -> str:
@@ -106,8 +106,7 @@ def contrast_table(cells: Cells, values: dict[str, str]) -> Table:
 
 def verdict_table(cells: Cells, values: dict[str, str]) -> Table:
     found, rows = verdicts(cells), []
-    baselines = [baseline for baseline in BASELINES if baseline in cells.config["arms"]]
-    for (name, criterion), baseline in product(CRITERIA.items(), baselines):
+    for (name, criterion), baseline in product(CRITERIA.items(), cells.baselines):
         row = [criterion.label, ARMS[baseline]]
         for how in COMPARISONS:
             values[f"verdict/{name}/{baseline}/{how}"] = verdict = found[name, baseline, how]
@@ -119,9 +118,7 @@ def verdict_table(cells: Cells, values: dict[str, str]) -> Table:
         "(training error, for underfitting), or else ratios."
     ]
     if len(cells.config["seeds"]) < st.MIN_SEEDS:
-        notes.append(
-            f"A verdict needs at least {st.MIN_SEEDS} seeds: add --seeds 1 2 3, or use --preset paper."
-        )
+        notes.append(st.TOO_FEW_SEEDS)
     header = ["criterion", "against", "at best settings", "verdict", "at matched loss", "verdict"]
     return Table("verdicts", "Does the additive penalty meet each criterion?", header, rows, 2, notes)
 
@@ -135,7 +132,7 @@ def analyse(study: Study) -> Report:
     values |= {"data": data_name(config), "lr": f"{config['lr']:g}", "runs": f"{len(runs):,}"}
     values |= {state: str(sum(run["status"] == state for run in runs)) for state in ("diverged", "collapsed")}
     tables = [sweep_table(cells, values), best_table(cells, values), contrast_table(cells, values)]
-    if "additive" in config["arms"] and set(BASELINES) & set(config["arms"]):
+    if cells.baselines:
         tables.append(verdict_table(cells, values))
     if config["sweep_size"] < config["train_size"]:
         tables[1].notes.append(

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.optimize import brentq
 
 from refvarnorm._results import Json, Study
+from refvarnorm._settings import COSTS
 
 from . import _statistics as st
 from ._statistics import Claim, Sample, describe, number
@@ -18,7 +19,6 @@ LEARNED = 0.9  # the held-out R² at which a frequency counts as learned
 SATURATION = 1.25  # depth saturates if it multiplies k_max by less than this
 SHORTFALL = 0.98  # a deep network that keeps less of a shallow one's k_max was badly optimised
 HEADROOM = 1.25  # a budget is what limits k_max only if lifting it multiplies k_max by this much
-COSTS = ("additive", "path")
 
 
 def bracket(r2: dict[float, float | None]) -> tuple[float | None, float | None]:
@@ -209,9 +209,7 @@ def verdict_table(k: Ladders, values: dict[str, str]) -> Table:
         values[f"ratio/{cost}/{name}/top"] = describe(k.gain(cost, name, depths[-1], top), logs=True)
         values |= {f"verdict/{cost}/{key}": verdict for key, verdict in found.items()}
     if len(k.config["seeds"]) < st.MIN_SEEDS:
-        notes.append(
-            f"A verdict needs at least {st.MIN_SEEDS} seeds: add --seeds 1 2 3, or use --preset paper."
-        )
+        notes.append(st.TOO_FEW_SEEDS)
     header = ["cost", "claim", *(f"depth {d} ÷ {depths[0]}" for d in depths[1:]), "÷ ReLU's ratio", "verdict"]
     return Table(
         "verdicts",

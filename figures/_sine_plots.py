@@ -9,8 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from refvarnorm._results import Json, Study
+from refvarnorm._settings import COSTS
 
-from ._sine_analysis import COSTS, Ladders, ceiling
+from ._sine_analysis import Ladders, ceiling
 from ._statistics import Sample
 from ._style import GREY, band, legend, log_axis, look, panels
 from ._tables import ARMS, NAMES

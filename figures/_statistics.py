@@ -9,6 +9,7 @@ from scipy import stats
 
 ALPHA = 0.05
 MIN_SEEDS = 3
+TOO_FEW_SEEDS = f"A verdict needs at least {MIN_SEEDS} seeds: add --seeds 1 2 3, or use --preset paper."
 SUPPORTED, CONTRADICTED, INCONCLUSIVE, NO_VERDICT = "supported", "contradicted", "inconclusive", "no verdict"
 
 
