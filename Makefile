@@ -12,8 +12,9 @@ sine mnist: $(VENV)/.base
 tables: $(VENV)/.tables
 	$(PY) -m experiments.tables
 
+# A file's tests stay on one worker, so that they share its costly fixtures.
 test: $(VENV)/.test
-	$(PY) -m pytest
+	$(PY) -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 test-quick: $(VENV)/.test
 	$(PY) -m pytest -m "not slow"
