@@ -135,7 +135,7 @@ QUICK = replace(
 )  # fmt: skip
 QUICK_NOISY = replace(
     QUICK, preset="quick-noisy", label_noise=0.2, steps=1000, activations=("relu",), depths=(2,),
-    seeds=(100, 101, 102),
+    seeds=(100, 101, 102, 103, 104),
 )  # fmt: skip
 
 

@@ -27,7 +27,7 @@ SYMBOLS |= {"×": r"\times", "÷": r"\div", "·": r"\cdot"}
 ESCAPES |= {character: rf"\ensuremath{{{command}}}" for character, command in SYMBOLS.items()}
 
 POINTS = 8  # the size of a table's type: \footnotesize in a 10 pt document
-GAP = 0.75  # ems between columns
+GAP, WIDE_GAP = 0.75, 1.5  # ems between columns: at least, and if there is room
 # Widths in ems, rounded up from Computer Modern at that size, which is wider than Times.
 EMS = {" .,:;'!|[]il": 0.32, "()-fjtrsI·": 0.43, "0123456789/*–²abcdeghknopquvxyz": 0.55, "%@mwMW∞": 1.0}
 
@@ -122,7 +122,9 @@ def fitted(table: Table, inches: float) -> str:
     layouts = [blocks(table, room, *choice) for choice in product(widths, widths, (False, True))]
     best = min(layouts, key=lambda one: (max(room, *map(span, one)), sum(height(block) + 2 for block in one)))
     comments = [table.title, *table.notes, f"Laid out for a width of {inches:.3g} inches."]
-    size = rf"\fontsize{{{POINTS}}}{{{POINTS + 1}}}\selectfont\tabcolsep={GAP * POINTS / 2}pt"
+    spare = min((room - span(block)) / max(1, len(block) - 1) for block in best)
+    gap = min(GAP + max(0, spare), WIDE_GAP)
+    size = rf"\fontsize{{{POINTS}}}{{{POINTS + 1}}}\selectfont\tabcolsep={int(5 * gap * POINTS) / 10}pt"
     body = "\\par\\medskip\n".join(tabular(block, table.left) for block in best)
     return "".join(f"% {escape(line)}\n" for line in comments) + f"\\begingroup{size}\n{body}\\endgroup%\n"
 

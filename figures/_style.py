@@ -13,12 +13,13 @@ import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from experiments.arms import ARMS
 from refvarnorm.files import atomic
 
 WIDTH = 6.5  # inches: the paper's text width
+MAX_HEIGHT = 8.4  # inches, before the legend: a column of panels must still fit a page
 MIN_PANEL = 1.45  # inches; narrower figures wrap their panels
 LETTER = 0.064  # inches: a generous mean for a letter of a title
 
@@ -67,7 +68,7 @@ def panels(width: float, rows: int, columns: int, height: float) -> tuple[Figure
     turned = 1 < rows <= room < columns
     across = rows if turned else math.ceil(columns / math.ceil(columns / room))
     down = math.ceil(count / across)
-    figure = Figure((width, down * height + 0.3), layout="constrained")
+    figure = Figure((width, min(down * height + 0.3, MAX_HEIGHT)), layout="constrained")
     places = [i % columns * rows + i // columns if turned else i for i in range(count)]
     return figure, [figure.add_subplot(down, across, place + 1) for place in places]
 
@@ -100,7 +101,8 @@ def log_axis(ax: Axes, which: str, ticks: Sequence[float] | None = None) -> None
         axis.set_ticks(ticks, [f"{tick:g}" for tick in ticks])
         axis.set_ticks([], minor=True)
     elif high < 50 * low:
-        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high > 4 * low else (1, 1.5, 2, 3, 4, 5, 7)))
+        steps = (1, 2, 5) if high > 4 * low else (1, 1.5, 2, 3, 4, 5, 7)
+        axis.set_major_locator(LogLocator(subs=steps) if high > 2 * low else MaxNLocator(4, steps=(1, 2, 5)))
         axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     else:
         axis.set_major_locator(LogLocator(numticks=5))

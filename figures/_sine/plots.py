@@ -164,6 +164,7 @@ def fits(ladders: Ladders, width: float) -> Figure:
             style |= {"linewidth": 0.6, "markersize": 2, "label": f"depth {depth}"}
             bottom.plot(np.arange(len(spectrum)) / 2, spectrum, **style)
         top.set(title=f"{named(activation)}, {cost} V = {budget:g}", xlabel=f"x, at k = {k:g}", ylabel="f(x)")
+        top.set_xticks([-1, 0, 1])
         bottom.set(xlabel="frequency", ylabel="amplitude", ylim=(7e-5 * size, 2 * size))
         log_axis(bottom, "y")
     legend(figure, p.target or None)

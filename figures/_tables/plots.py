@@ -91,7 +91,7 @@ def importances(runs: Runs, width: float) -> Figure:
     p, cases = runs.protocol, runs.noisy or runs.clean
     rows = 1 + min(SHOWN, max(len(set(about.columns)) for about in p.described))
     figure, axes = panels(width * 0.7, 1, len(cases), 0.5 + 0.115 * rows)  # the names need the rest
-    figure.set_size_inches(width, min(figure.get_figheight(), 8.4))  # a single column must still fit a page
+    figure.set_figwidth(width)
     for ax, case in zip(axes, cases, strict=True):
         found = {
             m: runs.importances(case, m) for m in (ESTIMATOR, ADDITIVE, L2, PATH, PATH_AGAIN) if runs.has(m)
