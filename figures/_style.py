@@ -102,7 +102,7 @@ def log_axis(ax: Axes, which: str, ticks: Sequence[float] | None = None) -> None
         axis.set_ticks([], minor=True)
     elif high < 50 * low:
         steps = (1, 2, 5) if high > 4 * low else (1, 1.5, 2, 3, 4, 5, 7)
-        axis.set_major_locator(LogLocator(subs=steps) if high > 2 * low else MaxNLocator(4, steps=(1, 2, 5)))
+        axis.set_major_locator(LogLocator(subs=steps) if high > 2 * low else MaxNLocator(5, steps=(1, 2, 5)))
         axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     else:
         axis.set_major_locator(LogLocator(numticks=5))

@@ -209,6 +209,18 @@ def test_verdicts_and_targets_follow_the_errors():
     assert math.isnan(strong.error) and strong.failed == 6
 
 
+def test_an_easy_split_does_not_rule_a_ratio_of_log_losses():
+    free, penalised = np.array([1e-9, 0.3, 0.4, 0.5, 0.2, 0.4]), np.array([0.02, 0.1, 0.2, 0.1, 0.08, 0.1])
+    runs = Runs(invented(lambda _, method, split: (free if method == NONE else penalised)[split]))
+    runs.protocol = replace(
+        runs.protocol, described=(Described("", 100, "y", ["a", "b"], ["no", "yes"]),) * 2
+    )
+    ratio = runs.ratio(runs.clean[:1], PATH, NONE)
+    slopes = np.array([1 / penalised.mean(), -1 / free.mean()])
+    margin = stats.t.ppf(0.975, 5) * math.sqrt((1 / 6 + 1 / 9) * slopes @ np.cov(penalised, free) @ slopes)
+    assert ratio.interval == pytest.approx((math.log(1 / 3) - margin, math.log(1 / 3) + margin))
+
+
 def test_only_the_primary_claims_are_corrected():
     def error(case, method, split):  # p is about 0.02
         return math.exp(-1.9 + (-1) ** split) if method == BOOSTING else 1.0

@@ -34,6 +34,11 @@ def corrected(values: np.ndarray) -> Sample:
     return Sample.exact(values.mean() + stretch * (values - values.mean()))
 
 
+def log_of_mean(values: np.ndarray) -> np.ndarray:
+    """Each split's term in the delta method. A log loss near 0 on one split would rule a mean of logs."""
+    return np.log(values.mean()) + values / values.mean() - 1
+
+
 class Point(NamedTuple):
     strength: float
     error: float  # on the held-out rows, as a mean over splits; NaN if a fit failed on any
@@ -72,7 +77,10 @@ class Runs:
     ) -> Sample:
         """Logs of the ratio to `other`'s error, here or on `others`, over the splits that both have."""
         pairs = zip(self.logs(cases, method), self.logs(others or cases, other), strict=False)
-        return corrected(np.array([top - bottom for top, bottom in pairs]))
+        top, bottom = np.transpose([*pairs]).reshape(2, -1)
+        if self.protocol.described[0].classes:
+            top, bottom = log_of_mean(np.exp(top)), log_of_mean(np.exp(bottom))
+        return corrected(top - bottom)
 
     def importances(self, case: Case, method: Method) -> np.ndarray:
         """A row for each split, with the real inputs first. Boosting and the MLP have none."""
