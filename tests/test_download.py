@@ -48,7 +48,7 @@ def test_it_downloads_once_and_mends_its_cache(server, tmp_path, capsys):
     assert shown.count("GET") == 1 and "100%" in shown
 
 
-@pytest.mark.parametrize("content", [None, b"<html>Sign in</html>", gzip.compress(bytes(999))[:-9]])
+@pytest.mark.parametrize("content", [None, b"<html>Sign in</html>", gzip.compress(bytes(999), mtime=0)[:-9]])
 def test_a_bad_mirror_is_passed_over_and_two_cache_nothing(server, tmp_path, content):
     def spoil(mirror):
         path = tmp_path / mirror / IMAGES
