@@ -12,13 +12,13 @@ from experiments.studies import Json, Study
 from refvarnorm.files import write_text
 
 from . import _latex, _style
-from ._images import plots as image_plots
-from ._images import tables as image_tables
 from ._report import Report
-from ._sine import plots as sine_plots
-from ._sine import tables as sine_tables
-from ._tables import plots as table_plots
-from ._tables import tables as table_tables
+from .mnist import plots as image_plots
+from .mnist import tables as image_tables
+from .sine import plots as sine_plots
+from .sine import tables as sine_tables
+from .tables import plots as table_plots
+from .tables import tables as table_tables
 
 
 class Experiment(NamedTuple):

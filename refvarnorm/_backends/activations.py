@@ -1,6 +1,6 @@
 """The Numba backend's activations: the C library in float64, and polynomials in float32.
 
-Both polynomials are minimax fits for relative error, and tests/test_scalars.py holds them to mpmath.
+Both polynomials are minimax fits for relative error, and tests/library/test_scalars.py holds them to mpmath.
 """
 
 import math

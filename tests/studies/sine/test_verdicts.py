@@ -9,8 +9,8 @@ from scipy import stats
 
 from experiments import sine
 from experiments.studies import Study
-from figures._sine.analysis import Doubt, Ladders, Question, findings, literal, log_k_max
 from figures._statistics import Claim, Sample, Verdict, all_of, describe, holm, judge
+from figures.sine.analysis import Doubt, Ladders, Question, findings, literal, log_k_max
 
 SUPPORTED, CONTRADICTED, INCONCLUSIVE = Verdict.SUPPORTED, Verdict.CONTRADICTED, Verdict.INCONCLUSIVE
 VALUES = [0.3, 0.5, 0.2, 0.6, 0.4, 0.1]

@@ -3,7 +3,6 @@
 import argparse
 import hashlib
 import math
-import sys
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import product
@@ -14,18 +13,17 @@ import numpy as np
 
 import refvarnorm as rv
 from refvarnorm import datasets
-from refvarnorm.commands import guarded
 from refvarnorm.datasets import Dataset
 from refvarnorm.diagnostics import layer_summary, probe, scores
 from refvarnorm.network import shapes
 
-from . import _options, brackets, studies
-from ._folder import write_csv
-from ._sweep import Sweep, save_networks, sweeping
-from .arms import ARMS, Arm
-from .brackets import val_error
-from .protocols import DepthProtocol, flag, whole
-from .studies import Json, Run, Study, best_strength
+from .. import _options, brackets, studies
+from .._folder import write_csv
+from .._sweep import Sweep, save_networks, sweeping
+from ..arms import ARMS, Arm
+from ..brackets import val_error
+from ..protocols import DepthProtocol, flag, whole
+from ..studies import Json, Run, Study, best_strength
 
 LOSS = "cross_entropy"
 RECORDS = 5  # rows in each history
@@ -308,7 +306,3 @@ def main(argv: list[str] | None = None) -> None:
     if protocol == QUICK:
         print(f"\nNext, a setting that overfits: {QUICK_NOISY.label_noise:.0%} of the labels are redrawn.\n")
         conduct(QUICK_NOISY, command, folder / "noisy")
-
-
-if __name__ == "__main__":
-    sys.exit(guarded(main))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import log_softmax
 
-from .mnist import stratified_order
+from ..mnist import stratified_order
 
 PUBLIC = ("concrete", "energy", "yacht", "wine", "power")
 TRAIN, INNER = 0.9, 0.8  # the share of the rows that train, and the share of those that do while tuning
@@ -31,7 +31,7 @@ class Table:
 
 
 def public(name: str) -> Table:
-    header, *lines = (Path(__file__).parent / "data" / f"{name}.csv").read_text().splitlines()
+    header, *lines = (Path(__file__).parent.parent / "data" / f"{name}.csv").read_text().splitlines()
     values, (*columns, target) = np.loadtxt(lines, delimiter=","), header.split(",")
     return Table(values[:, :-1], values[:, -1], tuple(columns), tuple(columns), target)
 

@@ -12,15 +12,15 @@ from support import ROOT, python
 
 import refvarnorm as rv
 from experiments import tables
-from experiments._table_arms import Trainer, half_decades, search
-from experiments._table_data import PUBLIC, Split, Table, order, public, widened
 from experiments.arms import ARMS
 from experiments.studies import Study, read_study
 from experiments.tables import ESTIMATOR, PAPER, Case, Described, Method
+from experiments.tables._arms import Trainer, half_decades, search
+from experiments.tables._data import PUBLIC, Split, Table, order, public, widened
 from figures import output
 from figures._statistics import Verdict
-from figures._tables import own
-from figures._tables.analysis import BOOSTING, L2, NONE, PATH, PATH_AGAIN, Runs, corrected, verdicts
+from figures.tables import own
+from figures.tables.analysis import BOOSTING, L2, NONE, PATH, PATH_AGAIN, Runs, corrected, verdicts
 from refvarnorm._cli import main
 
 
@@ -133,7 +133,7 @@ def test_the_arms_differ_and_failures_are_named():
 @pytest.mark.parametrize("classes", [(), ("no", "yes")])
 def test_the_peers_learn(classes):
     pytest.importorskip("sklearn")
-    from experiments import _table_peers as peers
+    from experiments.tables import _peers as peers
 
     split = Split.of(synthetic(classes), 0)
     constant, linear, boosting = (peers.UNSHAPED[name](split) for name in ("constant", "linear", "boosting"))

@@ -8,10 +8,10 @@ import pytest
 from experiments import mnist
 from experiments.arms import ARMS
 from experiments.studies import Study
-from figures._images import plots, rules, tables
-from figures._images.analysis import Cells
-from figures._images.rules import Outcome, verdicts
 from figures._statistics import Verdict
+from figures.mnist import plots, rules, tables
+from figures.mnist.analysis import Cells
+from figures.mnist.rules import Outcome, verdicts
 
 SUPPORTED, CONTRADICTED, INCONCLUSIVE = Verdict.SUPPORTED, Verdict.CONTRADICTED, Verdict.INCONCLUSIVE
 CELL = mnist.Cell("relu", 2)

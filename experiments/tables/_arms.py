@@ -10,9 +10,9 @@ import numpy as np
 import refvarnorm as rv
 from refvarnorm.diagnostics import costs
 
-from ._table_data import Rows, Split
-from .arms import Arm
-from .studies import Json
+from ..arms import Arm
+from ..studies import Json
+from ._data import Rows, Split
 
 DROPPED = 0.01  # reweighting drops a column that has less than this share of the largest importance
 FLAT = 0.01  # a network has collapsed if its outputs spread less than this, the target's spread being 1

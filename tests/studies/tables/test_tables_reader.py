@@ -9,7 +9,7 @@ import pytest
 
 pytest.importorskip("pandas")
 
-from experiments._table_columns import Options, load
+from experiments.tables._columns import Options, load
 
 HEADER = ["area", "city", "age", "garden", "price"]
 CITIES = ["Köln", "None", "New York"]

@@ -10,9 +10,9 @@ import pandas as pd
 
 from refvarnorm.files import existing_file
 
-from . import _table_file
-from ._table_data import Table
-from ._table_file import Say, folded, listed, named
+from . import _file
+from ._data import Table
+from ._file import Say, folded, listed, named
 
 MIN_ROWS, MAX_CATEGORIES = 20, 50
 # Among numbers these mean "missing". Among words, "None" or "NA" may be a category like any other.
@@ -235,8 +235,6 @@ def load(path: str | Path, options: Options) -> tuple[Table, str]:
     path = existing_file(path)
     lines = [f"Read {path}."]
     try:
-        return table(_table_file.read(path, options.target, lines.append), options, lines.append), "\n".join(
-            lines
-        )
+        return table(_file.read(path, options.target, lines.append), options, lines.append), "\n".join(lines)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None

@@ -1,6 +1,5 @@
 """Does a variation penalty help on a table? On five public ones, or on yours with --data and --target."""
 
-import sys
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
@@ -10,17 +9,16 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 import refvarnorm as rv
-from refvarnorm.commands import guarded
 from refvarnorm.network import MAX_UNITS
 
-from . import _options, protocols, studies
-from ._folder import write_csv
-from ._sweep import Sweep, save_networks, sweeping
-from ._table_arms import DROPPED, KEEPS, Trainer, half_decades
-from ._table_data import PUBLIC, TRAIN, Split, Table, public, widened
-from .arms import ARMS
-from .protocols import flag, positive, whole
-from .studies import Json
+from .. import _options, protocols, studies
+from .._folder import write_csv
+from .._sweep import Sweep, save_networks, sweeping
+from ..arms import ARMS
+from ..protocols import flag, positive, whole
+from ..studies import Json
+from ._arms import DROPPED, KEEPS, Trainer, half_decades
+from ._data import PUBLIC, TRAIN, Split, Table, public, widened
 
 __all__ = ["DROPPED", "KEEPS", "TRAIN"]
 
@@ -187,7 +185,7 @@ QUICK = replace(
 
 
 def run(s: Settings, tables: Mapping[str, Table]) -> Json:
-    from . import _table_peers as peers
+    from . import _peers as peers
 
     table = tables[s.table]
     if s.split == ALL_ROWS:
@@ -205,7 +203,7 @@ def run(s: Settings, tables: Mapping[str, Table]) -> Json:
 
 
 def network(s: Settings, tables: Mapping[str, Table]) -> rv.Network:
-    from ._table_peers import fitted_estimator
+    from ._peers import fitted_estimator
 
     table = tables[s.table]
     net = fitted_estimator(table, bool(table.classes), 0)[0].network_
@@ -226,7 +224,7 @@ def compare(sweep: Sweep, p: Protocol, cases: list[Case]) -> None:
 
 def prepared(p: Protocol, given: frozenset[str]) -> tuple[Protocol, dict[str, Table]]:
     """The tables, and the protocol fitted to them. Flags that the user has `given` stay as they are."""
-    from ._table_columns import Options, load
+    from ._columns import Options, load
 
     options = {one.name: getattr(p, one.name) for one in fields(Options)}
     if unrun := [arm for arm in p.reweighted if "reweighted" in given and arm not in p.arms]:
@@ -272,7 +270,3 @@ def main(argv: list[str] | None = None) -> None:
         names = {p.kept(name): f"{'estimator' if p.data else name}-seed0" for name in p.tables}
         save_networks(names, command, folder, network, tables)
     publish(sweep.study, folder)
-
-
-if __name__ == "__main__":
-    sys.exit(guarded(main))

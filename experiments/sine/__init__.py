@@ -2,7 +2,6 @@
 
 import argparse
 import math
-import sys
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
@@ -12,16 +11,16 @@ import numpy as np
 from scipy.optimize import nnls
 
 import refvarnorm as rv
-from refvarnorm.commands import guarded
 from refvarnorm.diagnostics import costs
 from refvarnorm.network import shapes
 
-from . import _options, _targets, studies
+from .. import _options, studies
+from .._sweep import Sweep, save_networks, sweeping
+from ..arms import ARMS
+from ..protocols import DepthProtocol, flag, positive, whole
+from ..studies import Json, digest
+from . import _targets
 from ._rescaling import rescaled
-from ._sweep import Sweep, save_networks, sweeping
-from .arms import ARMS
-from .protocols import DepthProtocol, flag, positive, whole
-from .studies import Json, digest
 
 POINTS_PER_PERIOD, MIN_POINTS = 16, 64
 DENSER = 4  # held-out points for each training point. It is even, so the two grids share no point.
@@ -300,7 +299,3 @@ def main(argv: list[str] | None = None) -> None:
     if command.save_networks:
         save_networks(chosen(found), command, folder, network, targets)
     publish(sweep.study, folder)
-
-
-if __name__ == "__main__":
-    sys.exit(guarded(main))

@@ -14,9 +14,9 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 
 from refvarnorm.estimators import VariationClassifier, VariationRegressor
 
-from ._table_arms import half_decades, search, shares
-from ._table_data import Rows, Split, Table
-from .studies import Json
+from ..studies import Json
+from ._arms import half_decades, search, shares
+from ._data import Rows, Split, Table
 
 # Boosting's settings in the order in which they are tuned. Each starts at its second value.
 TREES = {

@@ -10,9 +10,9 @@ from support import DATA, data, flat, network
 
 import refvarnorm as rv
 from experiments import sine
-from experiments._rescaling import rescaled
+from experiments.sine._rescaling import rescaled
 from experiments.studies import digest, read_study
-from figures._sine.analysis import ceiling, off_target
+from figures.sine.analysis import ceiling, off_target
 
 SINES = {k: sine.sample(sine.wave, k) for k in (1.0, 4.0)}
 

@@ -8,8 +8,8 @@ from support import DATA, ENV, python
 from experiments.studies import read_study, write_study
 from figures import __main__ as figures
 from figures import output
-from figures._sine.analysis import Ladders
-from figures._sine.plots import amplitudes
+from figures.sine.analysis import Ladders
+from figures.sine.plots import amplitudes
 
 pytestmark = pytest.mark.slow
 NAME = r"a_b 5% & #1 $x^$ \z{~"
