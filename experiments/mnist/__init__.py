@@ -19,6 +19,7 @@ from refvarnorm.network import shapes
 
 from .. import _options, brackets, studies
 from .._folder import write_csv
+from .._splits import stratified_order
 from .._sweep import Sweep, save_networks, sweeping
 from ..arms import ARMS, Arm
 from ..brackets import val_error
@@ -149,16 +150,6 @@ def fingerprint(data: Dataset) -> str:
             digest.update(repr(array.shape).encode())
             digest.update(array.data)
     return digest.hexdigest()[:24]
-
-
-def stratified_order(y: np.ndarray, seed: int) -> np.ndarray:
-    """A shuffle in which every stretch holds the classes in proportion, and one of each comes first."""
-    shuffled = np.random.default_rng([seed, 1]).permutation(len(y))
-    place = np.empty(len(y))
-    for label in np.unique(y):
-        members = y[shuffled] == label
-        place[members] = np.arange(members.sum()) / members.sum()
-    return shuffled[np.argsort(place, kind="stable")]
 
 
 def classes(data: Dataset) -> int:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import log_softmax
 
-from ..mnist import stratified_order
+from .._splits import stratified_order
 
 PUBLIC = ("concrete", "energy", "yacht", "wine", "power")
 TRAIN, INNER = 0.9, 0.8  # the share of the rows that train, and the share of those that do while tuning
