@@ -230,7 +230,7 @@ def test_a_finished_study_outlives_its_successor(sweep, tmp_path, monkeypatch):
     shutil.copy(DATA / "results-v1" / "images" / STUDY_FILE, tmp_path)
     first = read_study(tmp_path)
     with monkeypatch.context() as patch:
-        patch.setattr("experiments.mnist.best_strength", lambda *_: float("no number"))
+        patch.setattr("experiments.mnist._study.best_strength", lambda *_: float("no number"))
         assert _cli.main(["mnist", *IMAGES, "--steps", "20", "--jobs", "1", "--out", str(tmp_path)]) == 2
     assert find_studies(tmp_path) == {"images": first}
 

@@ -196,7 +196,7 @@ def test_label_noise_is_a_share(text, capsys):
 def test_quick_adds_noisy_labels_only_if_no_flag_changes_it(tmp_path, monkeypatch):
     small = {"width": 8, "steps": 20, "depths": (1,), "activations": ("relu",), "arms": ("none", "l2")}
     for name in ("QUICK", "QUICK_NOISY"):
-        monkeypatch.setattr(mnist, name, replace(getattr(mnist, name), **small))
+        monkeypatch.setattr(f"experiments.mnist.__main__.{name}", replace(getattr(mnist, name), **small))
     monkeypatch.setattr("figures.output.publish", lambda *_: None)
     mnist.main(["--jobs", "1", "--out", str(tmp_path / "plain")])
     mnist.main(["--jobs", "1", "--out", str(tmp_path / "flagged"), "--seeds", "1"])

@@ -1,0 +1,102 @@
+"""Completing a protocol before it runs: its sizes, its controls and the grids to search."""
+
+import hashlib
+from dataclasses import replace
+from pathlib import Path
+
+from refvarnorm import datasets
+from refvarnorm.datasets import Dataset
+from refvarnorm.network import shapes
+
+from ._protocol import EVERY_ARM, Protocol, unregularised
+from ._training import classes
+
+# The grids from which the search starts, with clean labels and with noisy ones.
+CLEAN = {"l2s": (1e-4, 3e-4, 1e-3, 3e-3), "decays": (0.1, 0.3, 1.0), "path_lams": (3e-7, 1e-6, 3e-6)}
+NOISY = {"l2s": (3e-3, 1e-2, 3e-2), "decays": (1.0, 3.0, 10.0), "path_lams": (1e-4, 3e-4, 1e-3)}
+
+
+def fingerprint(data: Dataset) -> str:
+    """A hash of the images and labels. It is part of each run's key, so other data reuse no run."""
+    digest = hashlib.sha256()
+    for array in (data.x_train, data.y_train, data.x_test, data.y_test):
+        if array is not None:
+            digest.update(repr(array.shape).encode())
+            digest.update(array.data)
+    return digest.hexdigest()[:24]
+
+
+def fitted(protocol: Protocol, data: Dataset, given: frozenset[str] = frozenset()) -> Protocol:
+    """Fit a protocol to the data, so that it is ready to run.
+
+    Parameters
+    ----------
+    protocol : Protocol
+        A preset, perhaps changed by flags.
+    data : Dataset
+        The images that `protocol.data` names.
+    given : frozenset of str
+        The fields that the user set. Those sizes must fit as they are, while a preset's shrink.
+
+    Returns
+    -------
+    Protocol
+        With its sizes, its controls and the grids to search.
+
+    Raises
+    ------
+    ValueError
+        If the data have one class or too few images, or the deepest network is too large.
+    """
+    n_images, pixels = data.x_train.shape
+    n_classes = len(set(data.y_train.tolist()))
+    if n_classes < 2:
+        raise ValueError(f"{protocol.data} has one class; expected at least two")
+
+    val_size = protocol.val_size
+    if "val_size" not in given:
+        val_size = min(val_size, max(1, n_images // 3))
+    sweep_size = min(protocol.train_size, n_images - val_size)
+    train_size = protocol.train_size if "train_size" in given else sweep_size
+    if train_size > n_images:
+        raise ValueError(f"--train-size is {train_size}; the data hold {n_images} training images")
+    if sweep_size < n_classes:
+        raise ValueError(
+            f"of {n_images} images, {max(0, sweep_size)} are left to train on and {val_size} "
+            f"to validate; expected at least {n_classes} to train on, one for each class"
+        )
+    # This refuses a network that is too large before any run starts.
+    shapes(pixels, classes(data), protocol.width, protocol.depths[-1])
+
+    name = protocol.data
+    if name not in datasets.NAMES:
+        name = Path(name).resolve().name
+    sized = replace(
+        protocol,
+        data=name,
+        pixels=pixels,
+        data_digest=fingerprint(data),
+        train_size=train_size,
+        val_size=val_size,
+        sweep_size=sweep_size,
+    )
+    return with_search(sized)
+
+
+def with_search(p: Protocol) -> Protocol:
+    """The protocol with its controls added, and set to search every grid that no flag gave."""
+    controls = []
+    if "none" in p.arms:
+        if any(unregularised(arm) == "none_identity" for arm in p.arms):
+            controls.append("none_identity")
+        if p.label_noise:
+            controls.append("stopped")
+
+    searched = []
+    for arm in (*p.arms, *controls):
+        grid = EVERY_ARM[arm].grid
+        if grid and grid not in p.grids:
+            searched.append(arm)
+
+    starting_grids = NOISY if p.label_noise else CLEAN
+    return replace(p, controls=tuple(controls), searched=tuple(searched), grids={**starting_grids, **p.grids})
