@@ -1,14 +1,57 @@
-"""A user's target function. It is sampled here, so workers get its values and never its file."""
+"""What is fitted: the sine or a user's function, on a training grid and a held-out one.
+
+A target is sampled before any run starts, so workers get its values and never a user's file.
+"""
 
 import runpy
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
+from ..studies import digest
+
+POINTS_PER_PERIOD = 16
+MIN_POINTS = 64
+DENSER = 4  # held-out points for each training point. It is even, so the two grids share no point.
+
 Target = Callable[[float, np.ndarray], np.ndarray]  # (k, x) -> y
+
+
+class Values(NamedTuple):
+    """The target at one k, on the training grid and on the held-out one."""
+
+    train: np.ndarray
+    held_out: np.ndarray
+
+
+def wave(k: float, x: np.ndarray) -> np.ndarray:
+    """The default target, sin(2πkx)."""
+    return np.sin(2 * np.pi * k * x)
+
+
+def midpoints(n: int) -> np.ndarray:
+    """The midpoints of n equal parts of [−1, 1]."""
+    return (2 * np.arange(n) + 1) / n - 1
+
+
+def points(k: float) -> int:
+    """The size of the training grid. The interval holds 2k periods."""
+    return max(MIN_POINTS, round(2 * k * POINTS_PER_PERIOD))
+
+
+def sample(target: Target, k: float) -> Values:
+    """The target's values at this k, on both grids."""
+    n = points(k)
+    return Values(train=target(k, midpoints(n)), held_out=target(k, midpoints(DENSER * n)))
+
+
+def hashed(values: Values) -> str:
+    """It goes into a run's key, so that a run is not reused after an edit that changes its target."""
+    return digest(np.concatenate(values).tolist())
 
 
 def load(spec: str) -> Target:
@@ -16,7 +59,8 @@ def load(spec: str) -> Target:
     file, _, name = spec.rpartition(":")
     if not file or not name.isidentifier():
         raise ValueError(f"--target is {spec!r}; expected FILE.py:FUNCTION")
-    if not (path := Path(file).expanduser()).is_file():
+    path = Path(file).expanduser()
+    if not path.is_file():
         raise FileNotFoundError(f"--target: there is no file {path}")
     with users_code(f"--target: {path}", path.parent):
         function = runpy.run_path(str(path)).get(name)
@@ -27,23 +71,28 @@ def load(spec: str) -> Target:
         call = f"--target: {name}(x, {k:g})"
         with users_code(call, path.parent):
             y = np.array(function(x.copy(), k))
-        if y.shape != x.shape or y.dtype.kind not in "biuf":
-            raise ValueError(
-                f"{call} gave {y.dtype} values of shape {y.shape}; expected {len(x)} real numbers"
-            )
-        y = y.astype(np.float64)
-        if (bad := np.flatnonzero(~(np.abs(y) <= np.finfo(np.float32).max))).size:
-            raise ValueError(f"{call} is {y[bad[0]]} at x = {x[bad[0]]:g}; expected a finite float32 number")
-        if y.std() <= 1e-7 * np.abs(y).max():
-            raise ValueError(f"{call} is constant, so it has no R²")
-        return y
+        return checked(y, x, call)
 
     return target
 
 
+def checked(y: np.ndarray, x: np.ndarray, call: str) -> np.ndarray:
+    """The values y that `call` gave at x, as float64, if a network can be trained and scored on them."""
+    if y.shape != x.shape or y.dtype.kind not in "biuf":
+        raise ValueError(f"{call} gave {y.dtype} values of shape {y.shape}; expected {len(x)} real numbers")
+    y = y.astype(np.float64)
+    fits_float32 = np.abs(y) <= np.finfo(np.float32).max  # This is false for a NaN too.
+    if not fits_float32.all():
+        first = np.argmin(fits_float32)
+        raise ValueError(f"{call} is {y[first]} at x = {x[first]:g}; expected a finite float32 number")
+    if y.std() <= 1e-7 * np.abs(y).max():
+        raise ValueError(f"{call} is constant, so it has no R²")
+    return y
+
+
 @contextmanager
 def users_code(what: str, folder: Path) -> Iterator[None]:
-    """It can import its neighbours, and whatever it raises becomes one line."""
+    """Code in this block can import the files in `folder`, and whatever it raises becomes one line."""
     sys.path.insert(0, str(folder))
     try:
         with np.errstate(all="ignore"):

@@ -1,0 +1,236 @@
+"""What the sine study does: its presets, the settings of one run, and the runs that it is made of.
+
+A budget is a value at which the cost V is held exactly, all through training.
+The `part` of a run says what it is for. Stored results hold these words:
+
+    budget    a network at a budget. These runs answer the study's question, and the others check them.
+    doubled   the same with twice the steps
+    free      a network with no budget
+    shallow   a network of depth 1
+    convex    the best possible network of depth 1, which is solved for and not trained
+    steep     a ReLU that is as steep as GELU ever gets
+    gentle    a GELU that is no steeper than ReLU
+    sweep     a network under a penalty or a weight decay, in place of a budget
+    witness   a network that is trained with no budget, and then rescaled to an additive one
+    rival     a network that is trained at that additive budget
+"""
+
+import argparse
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import TypeVar
+
+from .. import studies
+from ..protocols import DepthProtocol, flag, positive, whole
+from ..studies import Json
+
+T = TypeVar("T")
+
+MAX_K = 64
+COSTS = ("additive", "path")
+# The activation of each part that tells the effect of a steep slope from that of homogeneity.
+SLOPES = {"steep": "steep_relu", "gentle": "gentle_gelu"}
+DEFAULT_BACKEND = "numba"
+
+
+@dataclass(frozen=True, kw_only=True)
+class BaseSettings(studies.Settings):
+    """The settings that every run has. The convex optimum needs no others.
+
+    If `arm` is "budget", then `strength` is the budget under `cost`.
+    """
+
+    part: str
+    cost: str
+    activation: str
+    depth: int
+    k: float = 0.0  # It stays 0 until the search for k_max chooses a frequency.
+    target: str = ""  # a hash of the target's values, unless the target is the sine
+
+    @property
+    def work(self) -> int:
+        return self.steps * self.depth
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(BaseSettings):
+    """The settings of a run that trains a network."""
+
+    width: int
+    batch_size: int | None
+    lr: float
+    seed: int
+    backend: str = DEFAULT_BACKEND
+
+
+def frequency(text: str) -> float:
+    """Read a flag's k. A whole number of periods must fit in [−1, 1], so 2k is whole."""
+    k = positive(text)
+    if not (2 * k).is_integer() or k > MAX_K:
+        raise argparse.ArgumentTypeError(f"got {text!r}; expected a multiple of 0.5, at most {MAX_K}")
+    return k
+
+
+@dataclass(frozen=True, kw_only=True)
+class Protocol(DepthProtocol):
+    """All the choices of one sine study. Each field that is made by `flag` is a command-line flag."""
+
+    additive_budgets: tuple[float, ...] = flag(positive, "V", "values at which to hold the additive V")
+    path_budgets: tuple[float, ...] = flag(positive, "V", "values at which to hold the path V")
+    ks: tuple[float, ...] = flag(frequency, "K", "frequencies to try in turn, until one is not learned")
+    refine: int = flag(whole(0, 10), "N", "bisections after the first frequency that is not learned")
+    sweep_ks: tuple[float, ...] = flag(frequency, "K", "frequencies of the λ sweep")
+    target: str = flag(str, "FILE.py:FUNCTION", "fit FUNCTION(x, k) in place of sin(2πkx)", default="")
+    witness_k: float = flag(frequency, "K", "the frequency of the rescaling control", default=0.0)
+    # Whether to run both controls on slope. Earlier studies have only the steep one, at the largest budget.
+    converse: bool = False
+    backend: str = flag(
+        str,
+        None,
+        "numpy is slower, and needs no Numba kernel for a new activation",
+        default=DEFAULT_BACKEND,
+        choices=(DEFAULT_BACKEND, "numpy"),
+    )
+
+    def budgets(self, cost: str) -> tuple[float, ...]:
+        """The budgets under this cost, from the smallest up."""
+        return {"additive": self.additive_budgets, "path": self.path_budgets}[cost]
+
+    @property
+    def slope_controls(self) -> list[tuple[str, float]]:
+        """The part and the path budget of each control on slope."""
+        if not self.converse:
+            return [("steep", self.path_budgets[-1])]
+        return list(product(SLOPES, first_and_last(self.path_budgets)))
+
+    def settings(self, part: str, cost: str, budget: float, depth: int, seed: int) -> Settings:
+        """The settings of a ReLU network at a budget. Every other run changes a few of them."""
+        return Settings(
+            part=part,
+            arm="budget",
+            cost=cost,
+            strength=budget,
+            activation="relu",
+            depth=depth,
+            width=self.width,
+            steps=self.steps,
+            batch_size=self.batch_size,
+            lr=self.lr,
+            seed=seed,
+            backend=self.backend,
+        )
+
+    cell = settings  # the name under which it was first released
+
+    def stored(self) -> Json:
+        """The default backend is left out, so that a study from before that flag is still the same study."""
+        stored = super().stored()
+        if self.backend == DEFAULT_BACKEND:
+            del stored["backend"]
+        return stored
+
+
+PAPER = Protocol(
+    preset="paper",
+    activations=("relu", "gelu", "silu"),
+    depths=(2, 4, 8),
+    width=128,
+    seeds=(0, 1, 2, 3, 4, 5),
+    steps=3000,
+    batch_size=None,
+    lr=0.08,
+    additive_budgets=(1.0, 3.0),
+    path_budgets=(80.0, 160.0, 320.0),
+    ks=(1.0, 2.0, 4.0, 8.0, 12.0),
+    refine=2,
+    sweep_ks=(1.0, 2.0, 4.0),
+    grids={"decays": (0.1, 1.0), "l2s": (1e-5, 1e-3)},
+    witness_k=8.0,
+    converse=True,
+)
+QUICK = replace(
+    PAPER,
+    preset="quick",
+    seeds=(100,),
+    steps=1500,
+    additive_budgets=(3.0,),
+    path_budgets=(80.0,),
+    ks=(1.5, 2.5, 4.0),
+    refine=1,
+    sweep_ks=(2.0,),
+    grids={"decays": (1.0,), "l2s": (1e-3,)},
+    witness_k=4.0,
+)
+
+
+def k_max_searches(p: Protocol) -> list[BaseSettings]:
+    """The settings for which the study wants k_max. None has a k yet."""
+    searches: list[BaseSettings] = []
+    for seed, cost in product(p.seeds, COSTS):
+        searches += at_budgets(p, cost, seed)
+        searches += with_doubled_steps(p, cost, seed)
+    for seed in p.seeds:
+        searches += other_controls(p, seed)
+    for budget in p.path_budgets:
+        optimum = BaseSettings(
+            part="convex", arm="budget", cost="path", strength=budget, activation="relu", depth=1, steps=1
+        )
+        searches.append(optimum)
+    return searches
+
+
+def at_budgets(protocol: Protocol, cost: str, seed: int) -> list[Settings]:
+    """Every activation and depth, at every budget under this cost."""
+    searches = []
+    for activation, depth, budget in product(protocol.activations, protocol.depths, protocol.budgets(cost)):
+        settings = protocol.settings("budget", cost, budget, depth, seed)
+        searches.append(replace(settings, activation=activation))
+    return searches
+
+
+def with_doubled_steps(protocol: Protocol, cost: str, seed: int) -> list[Settings]:
+    """ReLU at the largest budget: the shallowest network, and under the path cost the deepest too."""
+    depths = first_and_last(protocol.depths) if cost == "path" else [protocol.depths[0]]
+    searches = []
+    for depth in depths:
+        settings = protocol.settings("doubled", cost, protocol.budgets(cost)[-1], depth, seed)
+        searches.append(replace(settings, steps=2 * protocol.steps))
+    return searches
+
+
+def other_controls(protocol: Protocol, seed: int) -> list[Settings]:
+    """Depth 1 at each path budget. Then, at each depth, the controls on slope and ReLU with no budget."""
+    searches = [protocol.settings("shallow", "path", budget, 1, seed) for budget in protocol.path_budgets]
+    for depth in protocol.depths:
+        for part, budget in protocol.slope_controls:
+            settings = protocol.settings(part, "path", budget, depth, seed)
+            searches.append(replace(settings, activation=SLOPES[part]))
+        settings = protocol.settings("free", "additive", 0.0, depth, seed)
+        searches.append(replace(settings, arm="none"))
+    return searches
+
+
+def penalty_sweep(p: Protocol) -> list[BaseSettings]:
+    """The runs of the λ sweep: each regulariser at each of its strengths, at fixed frequencies."""
+    runs: list[BaseSettings] = []
+    for seed, activation, depth, k, arm in product(p.seeds, p.activations, p.depths, p.sweep_ks, p.arms):
+        for strength in p.strengths(arm):
+            settings = p.settings("sweep", "additive", strength, depth, seed)
+            runs.append(replace(settings, arm=arm, activation=activation, k=k))
+    return runs
+
+
+def rescaling_runs(p: Protocol) -> list[Settings]:
+    """For each seed, a network that is rescaled to the smallest additive budget, and one trained there."""
+    if not p.witness_k:
+        return []
+    runs = []
+    for seed, part in product(p.seeds, ("witness", "rival")):
+        settings = p.settings(part, "additive", p.additive_budgets[0], depth=2, seed=seed)
+        runs.append(replace(settings, k=p.witness_k))
+    return runs
+
+
+def first_and_last(values: tuple[T, ...]) -> list[T]:
+    """Both ends of a list, which may be one value."""
+    return list(dict.fromkeys([values[0], values[-1]]))

@@ -1,0 +1,120 @@
+"""One run of the sine study: train a network, or solve for the best one, and score it."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from scipy.optimize import nnls
+
+import refvarnorm as rv
+from refvarnorm.diagnostics import costs
+
+from ..arms import ARMS
+from ..studies import Json
+from ._protocol import BaseSettings, Settings
+from ._rescaling import rescaled
+from ._targets import DENSER, Values, midpoints
+
+START_SCALE = 20.0  # The activations' scale s starts at this, divided by the depth.
+BETAS = (0.94, 0.95)  # Gradients shrink as V falls, and a long memory of them would stall Adam's steps.
+COLLAPSED = 0.01  # A fit counts as constant if its standard deviation is at most this share of the target's.
+
+
+def run(settings: BaseSettings, targets: dict[float, Values]) -> Json:
+    """The result of one run, measured on the held-out grid. A run that diverges has a result too."""
+    y = targets[settings.k].held_out
+    x = midpoints(len(y))
+    if not isinstance(settings, Settings):
+        return score(settings.k, convex_optimum(x, y, settings.strength), y)
+    try:
+        trained = network(settings, targets)
+        f = rv.forward(trained, x)[:, 0]
+        result = score(settings.k, f, y) | costs(trained)
+    except FloatingPointError as error:
+        result = {"status": "diverged", "error": str(error), "r2": None, "amplitude": None}
+    if settings.target:  # The figures cannot call a user's function, so they get its values.
+        result["target_curve"] = y[::DENSER]
+    return result
+
+
+def network(settings: Settings, targets: dict[float, Values]) -> rv.Network:
+    """The network that a run ends with."""
+    y = targets[settings.k].train
+    x = midpoints(len(y))
+    if settings.part != "witness":
+        return fit(settings, x, y)
+    # Rescaling adds a unit to each layer, so this network starts with one fewer.
+    no_budget = replace(settings, arm="none", strength=0.0, width=max(1, settings.width - 1))
+    return rescaled(fit(no_budget, x, y), settings.strength)
+
+
+def fit(s: Settings, x: np.ndarray, y: np.ndarray) -> rv.Network:
+    """Train a network with the settings `s`. Every regulariser has the same start, near the identity."""
+    start = rv.Network.random(
+        1,
+        1,
+        s.width,
+        s.depth,
+        s.activation,
+        s.seed,
+        scale=START_SCALE / s.depth,
+        knots=True,
+        near_identity=1 / s.depth,
+    )
+    optimizer = rv.AdamW(s.lr / s.depth, BETAS, schedule="cosine")
+    if s.arm == "budget":
+        objective = rv.Objective(cost=s.cost, budget=s.strength)
+        ramp = 0
+    else:
+        regulariser = ARMS[s.arm]
+        objective = regulariser.objective("mse", s.strength)
+        ramp = regulariser.ramp(s.steps)
+        optimizer = regulariser.optimizer(optimizer, s.strength)
+    finished = rv.train(
+        start.astype("float32"),
+        x,
+        y,
+        objective,
+        optimizer,
+        s.steps,
+        s.batch_size,
+        s.seed,
+        lam_ramp=ramp,
+        record_every=s.steps,
+        backend=s.backend,
+    )
+    return finished.network.astype("float64")
+
+
+def convex_optimum(x: np.ndarray, y: np.ndarray, budget: float) -> np.ndarray:
+    """The best fit to y at x of any one-hidden-layer ReLU network, of any width, with path V ≤ budget.
+
+    That is least squares over budget·(the convex hull of ±atoms). Kinks at x, 0 and ±1 suffice,
+    since any other atom agrees at x with a mixture of its neighbours. The nearest point of a hull
+    to y is a non-negative least-squares problem, whose solution is then scaled to sum to 1.
+    """
+    t = np.concatenate([x, [-1, 0, 1]])
+    ramps = (x[:, None] - t) / (1 + np.abs(t))
+    atoms = np.column_stack([np.maximum(ramps, 0), np.maximum(-ramps, 0), np.ones(len(x))])
+    corners = budget * np.hstack([atoms, -atoms])
+    system = np.vstack([corners - y[:, None], np.ones(corners.shape[1])])
+    weights = nnls(system, np.eye(len(system))[-1], maxiter=100 * corners.shape[1])[0]
+    return corners @ weights / weights.sum()
+
+
+def score(k: float, f: np.ndarray, y: np.ndarray) -> Json:
+    """Measure the fit f against the target y, both on the held-out grid.
+
+    The interval has length 2, so entry j of the spectrum is the amplitude at the frequency j/2.
+    """
+    spectrum = np.abs(np.fft.rfft(f)) * 2 / len(f)
+    spectrum[0] /= 2  # The constant term has no negative frequency to share its amplitude with.
+    nyquist = len(f) // DENSER // 2  # the last entry that the training grid can resolve
+    places = 3 - round(math.log10(y.std()))  # Rounding to the target's size keeps the stored study small.
+    return {
+        "status": "ok" if f.std() > COLLAPSED * y.std() else "collapsed",
+        "r2": 1 - np.mean((f - y) ** 2) / y.var(),
+        "amplitude": spectrum[round(2 * k)],
+        "spectrum": spectrum[: nyquist + 1].round(places + 2),
+        "curve": f[::DENSER].round(places),
+    }
