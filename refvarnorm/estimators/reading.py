@@ -1,0 +1,416 @@
+"""Reading a user's CSV file for training. docs/csv.md gives the rules.
+
+Whatever is left out is said, and a file in doubt is refused. Text stays text and missing cells stay missing,
+since encoding them is the estimator's job.
+"""
+
+import argparse
+import io
+import re
+import shlex
+from collections import Counter
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from ..files import PathLike, existing_file, read_bytes
+from ._cells import (
+    BLANKS,
+    MARKS,
+    Column,
+    checked_unit,
+    choose_decimals,
+    end_of_data,
+    holds_numbers,
+    listed,
+    to_numbers,
+)
+from ._sheet import UNNAMED, Say, Sheet, choose_encoding, folded, is_empty
+
+__all__ = ["Options", "Table", "add_arguments", "read_table"]
+
+_FORMAT_VERSION = 1
+_MIN_ROWS = 20
+_MAX_CATEGORIES = 50
+_MOST_DESCRIBED = 100  # columns that get a line in the account
+_TASKS = ("regression", "classification")
+_MISSING = ("drop", "fill")
+# What R, pandas, Excel and databases write for a missing label. "None" is often a real class.
+_NO_LABEL = {"", "NA", "<NA>", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"}
+_DATE = re.compile(
+    r"\d{4}([-/.])\d\d?\1\d\d?(\b|T)"  # 2024-01-31
+    r"|\d\d?([-/.])(\d\d?|[^\W\d]{3,})\3\d\d(\d\d)?\b(?![.,]\d)"  # 31.01.2024 or 31-Jan-24
+    r"|\d\d?:\d\d"  # 23:59
+)
+_IDENTIFIER = re.compile(r"Unnamed: 0(\.\d)?|(?i:(.*[ _.-])?id|index|idx|row|no\.?|#)|.*[a-z]I[Dd]")
+_FRACTION = re.compile(r"-?\d*[.,]\d*[1-9]\d*")
+
+
+@dataclass(frozen=True)
+class Options:
+    """How to read a file. Each field is the flag of its name, and an empty one was not given.
+
+    `add_arguments` has the help for each.
+    """
+
+    target: str
+    task: str = ""
+    ignore: tuple[str, ...] = ()
+    text: tuple[str, ...] = ()
+    missing: str = ""
+    decimal: str = ""
+    encoding: str = ""
+    groups: str = ""
+
+    def __post_init__(self) -> None:
+        for name, choices in {"task": _TASKS, "missing": _MISSING, "decimal": tuple(MARKS)}.items():
+            if getattr(self, name) not in ("", *choices):
+                raise ValueError(f"{name} is {getattr(self, name)!r}; expected one of {listed(choices)}")
+
+    @classmethod
+    def from_arguments(cls, arguments: object) -> Self:
+        """The options among the attributes of `arguments`, such as the flags that argparse has parsed."""
+        given: dict[str, Any] = {"target": ""}
+        for field in fields(cls):
+            value = getattr(arguments, field.name, None)
+            if value:
+                given[field.name] = tuple(value) if isinstance(value, list) else value
+        return cls(**given)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add a flag for each field of `Options`. One that is not given is parsed as None."""
+    add = parser.add_argument_group("how the file is read").add_argument
+    add("--target", metavar="COLUMN", help="the column to predict")
+    add("--task", choices=_TASKS, help="default: classification for text or two numbers, else regression")
+    add("--ignore", nargs="+", action="extend", metavar="COLUMN", help="columns to leave out")
+    add("--text", nargs="+", action="extend", metavar="COLUMN", help="columns to read as categories")
+    add("--groups", metavar="COLUMN", help="rows that share a value here are held out together")
+    add("--missing", choices=_MISSING, help="drop rows with missing cells, or let the model fill (default)")
+    add("--decimal", choices=tuple(MARKS), help="the decimal mark, where it is in doubt")
+    add("--encoding", metavar="NAME", help="such as cp1250 or shift_jis (default: UTF-8, else cp1252)")
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A file's rows, ready for an estimator's `fit`.
+
+    Attributes
+    ----------
+    frame : pandas.DataFrame
+        The inputs. A column holds floats or strings, with NaN for a missing cell.
+    y : ndarray
+        The target: floats for regression, and integers or strings for classification.
+    target : str
+        The target's name, as the file has it.
+    classes : tuple of str
+        The classes, in the order of `numpy.unique(y)`. There are none for regression.
+    groups : ndarray or None
+        Each row's group, as an integer, if `Options.groups` named a column.
+    account : str
+        What was read and what was left out, for the user.
+    csv_format : dict
+        How the file was written. Saved as a model's `csv_format_`, it lets `refvarnorm predict` read new
+        files in the same way.
+    """
+
+    frame: pd.DataFrame
+    y: np.ndarray
+    target: str
+    classes: tuple[str, ...]
+    groups: np.ndarray | None
+    account: str
+    csv_format: dict[str, Any]
+
+
+def read_table(path: PathLike, options: Options) -> Table:
+    """Read a CSV file with a header row.
+
+    Parameters
+    ----------
+    path : str or path
+        The file, which may be compressed with gzip.
+    options : Options
+        The target, and whatever the file itself cannot show.
+
+    Returns
+    -------
+    Table
+
+    Raises
+    ------
+    ValueError
+        If the file is in doubt. One message names every column at fault, with its row and the cure.
+    """
+    path = existing_file(path)
+    file = io.BytesIO(read_bytes(path))
+    account = [f"Read {path}."]
+    try:
+        return _read(file, options, account)
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
+
+
+def _read(file: io.BytesIO, options: Options, account: list[str]) -> Table:
+    say = account.append
+    encoding = choose_encoding(file, options.encoding, say)
+    sheet = Sheet(file, encoding, [options.target], say)
+    options = _with_exact_names(options, sheet)
+    columns = _all_columns(sheet)
+
+    used = [name for name in columns if name not in (*options.ignore, options.groups)]
+    undecided = [columns[name] for name in used if name not in options.text]
+    decimals: dict[str, str | None]
+    if options.decimal:
+        decimals = {column.name: options.decimal for column in undecided}
+    else:
+        decimals = choose_decimals(undecided)
+    numbers = {name: to_numbers(columns[name], decimal) for name, decimal in decimals.items()}
+
+    end = end_of_data(columns, numbers, decimals)
+    for row in columns[options.target].rows[end:]:
+        say(f"Left out: row {row}, which seems to hold totals or averages.")
+    columns = {name: column[:end] for name, column in columns.items()}
+    numbers = {name: values[:end] for name, values in numbers.items()}
+
+    for name in list(used):
+        if name not in (options.target, *options.text) and _identifies(columns[name], next(iter(columns))):
+            say(f"Left out: column {name!r}, which identifies the rows. To keep it, rename it.")
+            used.remove(name)
+    values, formats = _typed([columns[name] for name in used], numbers, decimals, options)
+
+    kept = _usable_rows(values, options, say)
+    values = {name: column[kept] for name, column in values.items()}
+    y, classes = _target(values.pop(options.target), options, say)
+    del formats[options.target]
+    groups = _groups(columns[options.groups][kept], say) if options.groups else None
+    if not any(len(pd.unique(column)) > 1 for column in values.values()):
+        raise ValueError(
+            f"no column but the target {options.target!r} varies, so there is nothing to predict it from"
+        )
+
+    say(f"{len(y):,} rows, and these inputs:")
+    for name in list(values)[:_MOST_DESCRIBED]:
+        say(f"  {name}: {_describe(values[name])}")
+    if len(values) > _MOST_DESCRIBED:
+        say(f"  and {len(values) - _MOST_DESCRIBED:,} more")
+    csv_format = {
+        "version": _FORMAT_VERSION,
+        "encoding": options.encoding,
+        "separator": sheet.separator,
+        "row_names": sheet.row_names,
+        "columns": formats,
+    }
+    return Table(pd.DataFrame(values), y, options.target, classes, groups, "\n".join(account), csv_format)
+
+
+def _with_exact_names(options: Options, sheet: Sheet) -> Options:
+    """The options, with each column spelled as the header spells it."""
+
+    def exact(wanted: str, flag: str) -> str:
+        found = sheet.matches(wanted)
+        if len(set(found)) != 1:
+            problem = f"{flag} {wanted!r} names no column" if wanted else f"{flag} is needed"
+            raise ValueError(f"{problem}; {sheet.describe_header()}")
+        return found[0]
+
+    target = exact(options.target, "--target")
+    ignore = tuple(exact(name, "--ignore") for name in options.ignore)
+    text = tuple(exact(name, "--text") for name in options.text)
+    groups = exact(options.groups, "--groups") if options.groups else ""
+    if target in ignore:
+        raise ValueError(f"--ignore names the target, {target!r}")
+    if target == groups:
+        raise ValueError(f"--groups names the target, {target!r}")
+    return replace(options, target=target, ignore=ignore, text=text, groups=groups)
+
+
+def _all_columns(sheet: Sheet) -> dict[str, Column]:
+    """The whole sheet, without its empty rows, and without columns that have neither a name nor a cell."""
+    repeated = [name for name, count in Counter(sheet.names).items() if count > 1]
+    if repeated:
+        cure = sheet.describe_header() if sheet.lacks_header() else "rename them"
+        raise ValueError(f"more than one column is named {listed(repeated)}; {cure}")
+    rows = [(number, cells) for number, cells in sheet.rows() if not is_empty(cells)]
+    if not rows:
+        raise ValueError("it has no rows under its header")
+    columns = sheet.columns(rows, sheet.names)
+    return {name: one for name, one in columns.items() if any(one.cells) or not name.startswith(UNNAMED)}
+
+
+def _identifies(column: Column, first_name: str) -> bool:
+    """Whether the column is named like an identifier, never repeats, and holds no fractions."""
+    is_index = column.name == first_name and column.name.startswith(UNNAMED)
+    if not (is_index or _IDENTIFIER.fullmatch(column.name)):
+        return False
+    repeats = len(set(column.cells)) < len(column.cells)
+    return not repeats and not any(_FRACTION.fullmatch(cell) for cell in column.cells)
+
+
+def _typed(
+    columns: list[Column], numbers: dict[str, np.ndarray], decimals: dict[str, str | None], options: Options
+) -> tuple[dict[str, np.ndarray], dict[str, dict[str, Any]]]:
+    """Each column as floats or as text, and its format. All the columns at fault are refused at once."""
+    values = {}
+    formats: dict[str, dict[str, Any]] = {}
+    faults = {}
+    for column in columns:
+        name = column.name
+        try:
+            if name in numbers and holds_numbers(column, numbers[name]):
+                unit = checked_unit(column, numbers[name], decimals[name])
+                values[name] = numbers[name]
+                formats[name] = {"kind": "number", "decimal": decimals[name], "unit": unit}
+            else:
+                values[name] = _text(column, options)
+                formats[name] = {"kind": "text"}
+        except ValueError as error:
+            faults[name] = str(error)
+    if faults:
+        raise ValueError(_all_faults(faults, options.target))
+    return values, formats
+
+
+def _all_faults(faults: dict[str, str], target: str) -> str:
+    """One message for the faults of these columns, which ends with the flag that gets past them."""
+    shown = list(faults.values())[:10]
+    message = ". Also, ".join(shown) + "."
+    if len(faults) > len(shown):
+        message += f" {len(faults) - len(shown):,} more columns have faults."
+    inputs = [name for name in faults if name != target]
+    if 0 < len(inputs) <= _MOST_DESCRIBED:
+        message += " To read a column as categories, give it to --text. To go on without, add"
+        message += f" --ignore {shlex.join(inputs)}"
+    return message
+
+
+def _text(column: Column, options: Options) -> np.ndarray:
+    """The cells, with NaN for missing ones. Dates and text that seldom repeats need a flag."""
+    name = column.name
+    is_target = name == options.target
+    asked = name in options.text
+    blanks = _NO_LABEL if is_target and not asked else {""}
+    missing = np.array([cell in blanks for cell in column.cells])
+    if missing.all() or (column.blank.all() and not asked):
+        raise ValueError(f"every cell of {name!r} is missing")
+    if is_target and options.task == "regression":
+        filled = column[~missing]
+        raise ValueError(f"--task regression needs numbers, but {filled.first()}{_hint_at_unit(filled)}")
+    if not asked and not (is_target and options.task):
+        filled = column[~column.blank]
+        levels = set(filled.cells)
+        if all(_DATE.match(level) for level in levels):
+            raise ValueError(f"{filled.first()}, a date or a time; turn it into a number, such as the year")
+        if len(levels) > min(_MAX_CATEGORIES, len(column.cells) / 2):
+            cure = _hint_at_unit(filled)
+            if is_target and not cure:
+                cure = "; if they are classes, give --task classification"
+            raise ValueError(
+                f"column {name!r} is text with {len(levels):,} values, such as {filled.cells[0][:40]!r}, "
+                f"which is too many for categories{cure}"
+            )
+    cells = column.cells.copy()
+    cells[missing] = np.nan
+    return cells
+
+
+def _hint_at_unit(column: Column) -> str:
+    """Advice for a column whose cells are numbers, each beside the same word, such as "CHF" or "kg"."""
+    signs = {re.sub(r"[-+]?\d([\d.,' ]*\d)?", "", cell, count=1).strip() for cell in column.cells}
+    if len(signs) > 1 or signs == {""} or len(set(column.cells)) == 1:
+        return ""
+    return f"; if they are numbers, remove the unit or currency sign {signs.pop()!r}"
+
+
+def _usable_rows(values: dict[str, np.ndarray], options: Options, say: Say) -> np.ndarray:
+    """Which rows have a target and, under --missing drop, every other cell."""
+    if options.missing == "drop":
+        lacking = "a cell"
+        dropped = np.any([pd.isna(column) for column in values.values()], axis=0)
+    else:
+        lacking = "the target"
+        dropped = pd.isna(values[options.target])
+    if dropped.any():
+        say(f"Left out: {dropped.sum():,} of {len(dropped):,} rows, which lack {lacking}.")
+    usable = len(dropped) - dropped.sum()
+    if usable < _MIN_ROWS:
+        raise ValueError(
+            f"it has {usable} usable rows; expected at least {_MIN_ROWS}, to tune on some and test on others"
+        )
+    return ~dropped
+
+
+def _target(y: np.ndarray, options: Options, say: Say) -> tuple[np.ndarray, tuple[str, ...]]:
+    """The target as the estimator takes it, and its classes."""
+    name = options.target
+    distinct = len(set(y))
+    numeric = y.dtype == float
+    if distinct == 1:
+        raise ValueError(f"the target {name!r} has one value in every row, so there is nothing to predict")
+    if options.task == "regression" or (numeric and not options.task and distinct > 2):
+        line = f"Regression on {name!r}, {_span(y)}."
+        if distinct <= 20:
+            line += f" It has {distinct} values; if they are classes, give --task classification."
+        say(line)
+        return y, ()
+    if distinct > len(y) / 2:
+        raise ValueError(f"the target {name!r} has {distinct:,} values in {len(y):,} rows: too many classes")
+
+    if numeric and (y == y.round()).all() and np.abs(y).max() < 2**53:
+        y = y.astype(np.int64)
+    elif numeric:  # scikit-learn takes no fractions as labels
+        y = np.array([f"{value:.15g}" for value in y], dtype=object)
+    levels, counts = np.unique(y, return_counts=True)
+    sizes = {str(level): count for level, count in zip(levels, counts, strict=True)}
+    listing = ", ".join(f"{label!r} ({count:,})" for label, count in sizes.items())
+    say(f"Classification on {name!r}. The classes: {listing}{_remarks(list(sizes))}.")
+    rare = [label for label, count in sizes.items() if count < 10]
+    if rare:
+        say(f"With under 10 rows, these are seldom or never tested: {listed(rare)}.")
+    return y, tuple(sizes)
+
+
+def _groups(column: Column, say: Say) -> np.ndarray:
+    empty = column.cells == ""
+    if empty.any():
+        raise ValueError(f"{column.first(empty)}, but --groups needs a group for every row")
+    groups, names = pd.factorize(column.cells)
+    if len(names) == 1:
+        raise ValueError(f"--groups {column.name!r} has one value in every row, so no rows can be held out")
+    say(f"{len(names):,} groups, by column {column.name!r}, which is not an input.")
+    return groups
+
+
+def _span(values: np.ndarray) -> str:
+    return f"from {values.min():.10g} to {values.max():.10g}"
+
+
+def _remarks(levels: list[str]) -> str:
+    """Warnings about categories that may not be what the user meant."""
+    spellings = Counter(map(folded, levels))
+    alike = [level for level in levels if spellings[folded(level)] > 1]
+    blank = [level for level in levels if level.lower() in BLANKS]
+    remarks = ""
+    if alike:
+        remarks += f"; {listed(alike, 4)} are kept apart"
+    if blank:
+        remarks += f"; {listed(blank)} is not taken as missing"
+    return remarks
+
+
+def _describe(values: np.ndarray) -> str:
+    missing = pd.isna(values)
+    if missing.all():
+        return "missing in every row that is used"
+    if values.dtype == float:
+        line = f"numbers {_span(values[~missing])}"
+        if (np.diff(values) == 1).all():
+            line += "; it counts the rows, so consider --ignore"
+    else:
+        levels = sorted(set(values[~missing]))
+        line = f"text: {listed(levels, 8)}{_remarks(levels)}"
+    if missing.any():
+        line += f"; {missing.sum():,} missing"
+    return line
