@@ -3,7 +3,9 @@
 import gzip
 import math
 import os
+import re
 import secrets
+import shutil
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -20,14 +22,31 @@ ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]  # by preference;
 
 PathLike = str | os.PathLike[str]
 
+_GZIP_MAGIC = b"\x1f\x8b"
+_PARTIAL_NAME = re.compile(r"\.[0-9a-f]{16}\.partial")  # what `atomic` calls a file until it is complete
+# Reading a damaged .npz archive can fail in any of these ways.
+_ARCHIVE_ERRORS = (
+    EOFError,
+    OSError,
+    RuntimeError,
+    SyntaxError,
+    TokenError,
+    TypeError,
+    ValueError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
+
 
 def as_path(name: str, value: Any) -> Path:
+    """The argument called `name` as a path, with ~ expanded."""
     if not isinstance(value, str | os.PathLike) or value == "":
         raise ValueError(f"{name} is {value!r}; expected a file system path")
     return Path(value).expanduser()
 
 
 def existing_file(path: Any) -> Path:
+    """The argument as a path, if a file is there."""
     path = as_path("path", path)
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist")
@@ -38,29 +57,52 @@ def existing_file(path: Any) -> Path:
 
 @contextmanager
 def atomic(path: Path) -> Iterator[BinaryIO]:
-    """A file that replaces `path` only once it is complete and on disk."""
+    """Open a file that replaces `path` only once it is complete and on disk.
+
+    A file that is replaced keeps its permissions. An OSError while writing names `path`.
+    """
     if path.is_dir():
         raise ValueError(f"{path} is a folder; expected the name of a file to write")
     if not path.parent.is_dir():
         raise FileNotFoundError(f"cannot write {path}: the folder {path.parent} does not exist")
-    path = Path(os.path.realpath(path))  # so that a symbolic link stays one
-    partial = path.with_name(f".{secrets.token_hex(8)}.partial")
+    target = Path(os.path.realpath(path))  # so that a symbolic link stays one
+    partial = target.with_name(f".{secrets.token_hex(8)}.partial")
     try:
         with open(partial, "xb") as file:
+            if target.exists():
+                shutil.copymode(target, partial)
             yield file
             file.flush()
             os.fsync(file.fileno())
-        os.replace(partial, path)
+        os.replace(partial, target)
+    except OSError as error:
+        if error.errno is None:
+            raise OSError(f"cannot write {path}: {error}") from error
+        raise OSError(error.errno, f"cannot write {path}: {error.strerror}") from error
     finally:
-        partial.unlink(missing_ok=True)
+        if partial.exists():
+            partial.unlink()
+
+
+def remove_partial_files(folder: Path) -> None:
+    """Delete the unfinished files that `atomic` left in this folder when its process was killed.
+
+    No other file is touched, and no subfolder is entered. A missing folder is no error. A write that is
+    under way in the folder would fail, so call this before a run starts to write there.
+    """
+    for path in folder.glob(".*.partial"):
+        if _PARTIAL_NAME.fullmatch(path.name):
+            path.unlink(missing_ok=True)
 
 
 def write_text(path: Path, text: str) -> None:
+    """Write UTF-8 text, whole or not at all."""
     with atomic(path) as file:
         file.write(text.encode())
 
 
 def write_npz(path: Path, arrays: dict[str, Any]) -> None:
+    """Write a compressed .npz archive, whole or not at all."""
     with atomic(path) as file:
         np.savez_compressed(file, **arrays)
 
@@ -68,13 +110,19 @@ def write_npz(path: Path, arrays: dict[str, Any]) -> None:
 def read_bytes(path: Path) -> bytes:
     """The file's content, decompressed if it is a gzip stream, whatever its name says."""
     with open(path, "rb") as file:
-        if file.read(2) != b"\x1f\x8b":
-            if path.stat().st_size > MAX_BYTES:
-                raise ValueError(f"{path} is larger than the limit of {MAX_BYTES:,} bytes")
-            return path.read_bytes()
+        is_gzip = file.read(len(_GZIP_MAGIC)) == _GZIP_MAGIC
+    if is_gzip:
+        return _read_gzip(path)
+    if path.stat().st_size > MAX_BYTES:
+        raise ValueError(f"{path} is larger than the limit of {MAX_BYTES:,} bytes")
+    return path.read_bytes()
+
+
+def _read_gzip(path: Path) -> bytes:
     try:
         with gzip.open(path) as stream:
-            if stream.seek(MAX_BYTES + 1) > MAX_BYTES:  # a dry run, which keeps nothing
+            # Seeking decompresses and keeps nothing, so it finds the size without the memory.
+            if stream.seek(MAX_BYTES + 1) > MAX_BYTES:
                 raise ValueError(f"{path} expands past the limit of {MAX_BYTES:,} bytes")
             stream.seek(0)
             return stream.read()
@@ -85,8 +133,10 @@ def read_bytes(path: Path) -> bytes:
 
 
 def as_text(content: bytes) -> str:
+    """Decode with the first of `ENCODINGS` that fits."""
     possible = from_bytes(content, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
-    return str(min(possible, key=lambda match: ENCODINGS.index(match.encoding)))
+    preferred = min(possible, key=lambda match: ENCODINGS.index(match.encoding))
+    return str(preferred)
 
 
 def read_npz(path: Path) -> dict[str, np.ndarray]:
@@ -94,30 +144,35 @@ def read_npz(path: Path) -> dict[str, np.ndarray]:
     with open(path, "rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
-                members = [member for member in archive.infolist() if not member.is_dir()]
-                size = sum(member.file_size for member in members)
-                if size > MAX_BYTES:
-                    raise ValueError(f"it expands to {size:,} bytes, past the limit of {MAX_BYTES:,}")
-                return {m.filename.removesuffix(".npy"): read_member(archive, m) for m in members}
-        # A damaged archive can fail in any of these ways.
-        except (
-            *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),
-            *(ValueError, SyntaxError, TokenError, TypeError),
-        ) as error:
-            raise ValueError(f"{path} is not a readable .npz archive: {error or 'it ends early'}") from None
+                return _read_members(archive)
+        except _ARCHIVE_ERRORS as error:
+            cause = str(error) or "it ends early"
+            raise ValueError(f"{path} is not a readable .npz archive: {cause}") from None
+
+
+def _read_members(archive: zipfile.ZipFile) -> dict[str, np.ndarray]:
+    members = [member for member in archive.infolist() if not member.is_dir()]
+    size = sum(member.file_size for member in members)
+    if size > MAX_BYTES:
+        raise ValueError(f"it expands to {size:,} bytes, past the limit of {MAX_BYTES:,}")
+    return {member.filename.removesuffix(".npy"): read_member(archive, member) for member in members}
 
 
 def read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> np.ndarray:
+    """One array of an .npz archive, if its header agrees with its size."""
+    if member.filename.endswith(".pkl"):
+        raise ValueError(f"{member.filename} is a pickle, which is never loaded")
     if not member.filename.endswith(".npy"):
-        kind = "a pickle, which is never loaded" if member.filename.endswith(".pkl") else "not a NumPy array"
-        raise ValueError(f"{member.filename} is {kind}")
+        raise ValueError(f"{member.filename} is not a NumPy array")
     with archive.open(member) as stream:
-        npy = np.lib.format
-        header = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
-        shape, fortran_order, dtype = header(stream)
+        if np.lib.format.read_magic(stream) == (1, 0):
+            shape, fortran_order, dtype = np.lib.format.read_array_header_1_0(stream)
+        else:
+            shape, fortran_order, dtype = np.lib.format.read_array_header_2_0(stream)
         if dtype.hasobject:
             raise ValueError(f"{member.filename} holds pickled objects, which are never loaded")
-        claimed, held = math.prod(shape) * dtype.itemsize, member.file_size - stream.tell()
+        claimed = math.prod(shape) * dtype.itemsize
+        held = member.file_size - stream.tell()
         if claimed != held:
             raise ValueError(f"{member.filename} claims {claimed:,} bytes and holds {held:,}")
         data = np.frombuffer(stream.read(held), dtype)  # reading to the end verifies the checksum

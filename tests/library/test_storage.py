@@ -1,7 +1,9 @@
 """Network files, and the stored files of every format version, which must always open."""
 
+import errno
 import io
 import pickle
+import stat
 import zipfile
 
 import numpy as np
@@ -11,7 +13,7 @@ from hypothesis import strategies as st
 from support import DATA, flat, gap, network
 
 import refvarnorm as rv
-from refvarnorm import _cli
+from refvarnorm import _cli, files
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
@@ -39,16 +41,38 @@ def test_saving_through_a_link_writes_its_target(tmp_path):
         assert (tmp_path / "latest.npz").is_symlink() and rv.load(tmp_path / "runs/net.npz").depth == depth
 
 
-def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
+@pytest.mark.parametrize("cause", [OSError("disk full"), OSError(errno.ENOSPC, "disk full")])
+def test_a_failed_save_names_the_file_and_keeps_the_old_one(tmp_path, monkeypatch, cause):
     def fill_disk(file, **_):
         file.write(b"PK")
-        raise OSError("disk full")
+        raise cause
 
     rv.save(network(), tmp_path / "net.npz")
     monkeypatch.setattr(np, "savez_compressed", fill_disk)
-    with pytest.raises(OSError, match="disk full"):
+    with pytest.raises(OSError, match=r"cannot write .*net\.npz: disk full") as caught:
         rv.save(network(depth=3), tmp_path / "net.npz")
+    assert caught.value.errno == cause.errno
     assert rv.load(tmp_path / "net.npz").depth == 2 and len(list(tmp_path.iterdir())) == 1
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o664])
+def test_saving_over_a_file_keeps_its_mode(tmp_path, mode):
+    path = tmp_path / "net.npz"
+    rv.save(network(), path)
+    path.chmod(mode)
+    rv.save(network(depth=3), path)
+    assert stat.S_IMODE(path.stat().st_mode) == mode
+    assert rv.load(path).depth == 3
+
+
+def test_only_what_a_killed_write_left_is_cleared(tmp_path):
+    with files.atomic(tmp_path / "result.json"):
+        (unfinished,) = tmp_path.iterdir()
+    unfinished.touch()  # as a kill inside the block leaves it
+    (tmp_path / ".notes.partial").touch()
+    files.remove_partial_files(tmp_path)
+    files.remove_partial_files(tmp_path / "absent")
+    assert {path.name for path in tmp_path.iterdir()} == {"result.json", ".notes.partial"}
 
 
 @pytest.mark.parametrize(
