@@ -118,7 +118,9 @@ def train(
     if saved is not None:
         x, y = saved.names.match(x, y)
         names = Names(saved.names.x or names.x, saved.names.y or names.y)
+    columns = check.labels_as_names(names.x) or check.labels_as_names(check.column_names(x))
     net, x, y = checked_problem(given.network, x, y, objective)
+    net.columns = net.columns or columns
     if objective.budget is not None:
         require_proportional(net, objective.cost)
     check.instance("optimizer", optimizer, AdamW)

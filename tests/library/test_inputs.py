@@ -76,6 +76,37 @@ def test_a_network_with_columns_reads_frames_by_name(pd):
         rv.forward(named, x.assign(d=0))
 
 
+@pytest.mark.parametrize(
+    "labels", [["a", "b", "c"], [2020, 2019, 2021], [2, 0, 1], ["a", 1, 0.5], [("a", 1), ("a", 2), ("b", 1)]]
+)
+def test_training_on_a_frame_names_the_inputs(pd, tmp_path, labels):
+    x = pd.DataFrame(X, columns=pd.Index(labels))
+    rv.save(rv.train(NET, x, Y, *PROBLEM, backend="numpy").network, tmp_path / "net.npz")
+    net = rv.load(tmp_path / "net.npz")
+    assert net.columns == tuple(map(str, labels)) and NET.columns is None
+    assert (rv.forward(net, x.iloc[:, [1, 2, 0]]) == rv.forward(net, X)).all()
+    with pytest.raises(ValueError, match="x has the columns"):
+        rv.forward(net, x.set_axis(list("xyz"), axis=1))
+
+
+@pytest.mark.parametrize("labels", [None, ["a", "a", "b"], [1, "1", 2]])
+def test_labels_that_do_not_tell_columns_apart_name_nothing(pd, labels):
+    run = rv.train(NET, pd.DataFrame(X, columns=labels), Y, *PROBLEM, backend="numpy")
+    assert run.network.columns is None
+
+
+def test_the_first_names_last_through_later_training(pd):
+    def train(start, x):
+        return rv.train(start, x, Y, *PROBLEM, backend="numpy")
+
+    x = pd.DataFrame(X, columns=list("abc"))
+    want = train(train(NET, X), X)
+    for first, second in [(x, X), (X, x), (pd.DataFrame(X), x), (x, x[list("cab")])]:
+        run = train(train(NET, first), second)
+        assert run.network.columns == ("a", "b", "c") and result(run) == result(want)
+    assert train(run.network, x[list("cab")]).network.columns == ("a", "b", "c")
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("framework", ["torch", "jax.numpy"])
 def test_bfloat16_inputs_are_widened_exactly(framework):
