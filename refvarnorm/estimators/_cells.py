@@ -1,4 +1,4 @@
-"""From a column of text to numbers: missing cells, decimal marks, units and rows of totals."""
+"""From a column of text to numbers or dates: missing cells, decimal marks, units and rows of totals."""
 
 import math
 import re
@@ -10,9 +10,13 @@ from decimal import Decimal
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 # Among numbers these mean "missing". Among words, "None" or "NA" may be a category like any other.
 BLANKS = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "missing", "?", "-", "--", "–", "—", "."}
+# What R, pandas, Excel and databases write for missing text.
+NOT_AVAILABLE = {"", "NA", "<NA>", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"}
+ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d.*)?")
 LARGEST = 1e100  # the square of a larger number could overflow
 VOTERS = 200  # the cells of a column that decide its decimal mark
 
@@ -165,6 +169,16 @@ def checked_unit(column: Column, values: np.ndarray, decimal: str | None) -> str
             f"{numbers.first(units != units[0])}, unlike {numbers.cells[0]!r}; give them all one unit"
         )
     return str(units[0])
+
+
+def to_dates(column: Column) -> np.ndarray:
+    """The column's dates, with NaT for missing cells. Times with a zone are turned into UTC."""
+    written = [cell if ISO_DATE.fullmatch(cell) else None for cell in column.cells]
+    dates = pd.to_datetime(written, format="ISO8601", utc=True, errors="coerce")
+    unread = dates.isna() & ~column.blank
+    if unread.any():
+        raise ValueError(f"{column.first(unread)}, among dates; write it as 2024-12-31, or empty that cell")
+    return dates.tz_localize(None).to_numpy()
 
 
 def chance_of_summary(cell: str, decimal: str | None, above: np.ndarray) -> float | None:

@@ -18,13 +18,16 @@ import pandas as pd
 from ..files import PathLike, existing_file, read_bytes
 from ._cells import (
     BLANKS,
+    ISO_DATE,
     MARKS,
+    NOT_AVAILABLE,
     Column,
     checked_unit,
     choose_decimals,
     end_of_data,
     holds_numbers,
     listed,
+    to_dates,
     to_numbers,
 )
 from ._sheet import UNNAMED, Say, Sheet, choose_encoding, folded, is_empty
@@ -37,8 +40,6 @@ _MAX_CATEGORIES = 50
 _MOST_DESCRIBED = 100  # columns that get a line in the account
 _TASKS = ("regression", "classification")
 _MISSING = ("drop", "fill")
-# What R, pandas, Excel and databases write for a missing label. "None" is often a real class.
-_NO_LABEL = {"", "NA", "<NA>", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"}
 _DATE = re.compile(
     r"\d{4}([-/.])\d\d?\1\d\d?(\b|T)"  # 2024-01-31
     r"|\d\d?([-/.])(\d\d?|[^\W\d]{3,})\3\d\d(\d\d)?\b(?![.,]\d)"  # 31.01.2024 or 31-Jan-24
@@ -100,7 +101,7 @@ class Table:
     Attributes
     ----------
     frame : pandas.DataFrame
-        The inputs. A column holds floats or strings, with NaN for a missing cell.
+        The inputs. A column's dtype is float, datetime64, or category for text. Missing cells stay missing.
     y : ndarray
         The target: floats for regression, and integers or strings for classification.
     target : str
@@ -203,7 +204,11 @@ def _read(file: io.BytesIO, options: Options, account: list[str]) -> Table:
         "row_names": sheet.row_names,
         "columns": formats,
     }
-    return Table(pd.DataFrame(values), y, options.target, classes, groups, "\n".join(account), csv_format)
+    # As a category, text such as "007" or "2024-12-31" is never taken for a number or a date.
+    frame = pd.DataFrame(
+        {name: pd.Categorical(one) if one.dtype == object else one for name, one in values.items()}
+    )
+    return Table(frame, y, options.target, classes, groups, "\n".join(account), csv_format)
 
 
 def _with_exact_names(options: Options, sheet: Sheet) -> Options:
@@ -252,7 +257,7 @@ def _identifies(column: Column, first_name: str) -> bool:
 def _typed(
     columns: list[Column], numbers: dict[str, np.ndarray], decimals: dict[str, str | None], options: Options
 ) -> tuple[dict[str, np.ndarray], dict[str, dict[str, Any]]]:
-    """Each column as floats or as text, and its format. All the columns at fault are refused at once."""
+    """Each column as floats, dates or text, and its format. All the columns at fault are refused at once."""
     values = {}
     formats: dict[str, dict[str, Any]] = {}
     faults = {}
@@ -263,6 +268,9 @@ def _typed(
                 unit = checked_unit(column, numbers[name], decimals[name])
                 values[name] = numbers[name]
                 formats[name] = {"kind": "number", "decimal": decimals[name], "unit": unit}
+            elif name not in (options.target, *options.text) and _holds_dates(column):
+                values[name] = to_dates(column)
+                formats[name] = {"kind": "date"}
             else:
                 values[name] = _text(column, options)
                 formats[name] = {"kind": "text"}
@@ -271,6 +279,11 @@ def _typed(
     if faults:
         raise ValueError(_all_faults(faults, options.target))
     return values, formats
+
+
+def _holds_dates(column: Column) -> bool:
+    distinct = set(column.cells[~column.blank])
+    return sum(bool(ISO_DATE.fullmatch(cell)) for cell in distinct) > len(distinct) / 2
 
 
 def _all_faults(faults: dict[str, str], target: str) -> str:
@@ -287,11 +300,11 @@ def _all_faults(faults: dict[str, str], target: str) -> str:
 
 
 def _text(column: Column, options: Options) -> np.ndarray:
-    """The cells, with NaN for missing ones. Dates and text that seldom repeats need a flag."""
+    """The cells, with NaN for missing ones. Text that seldom repeats, or is a date, needs a flag."""
     name = column.name
     is_target = name == options.target
     asked = name in options.text
-    blanks = _NO_LABEL if is_target and not asked else {""}
+    blanks = NOT_AVAILABLE if is_target and not asked else {""}
     missing = np.array([cell in blanks for cell in column.cells])
     if missing.all() or (column.blank.all() and not asked):
         raise ValueError(f"every cell of {name!r} is missing")
@@ -302,7 +315,8 @@ def _text(column: Column, options: Options) -> np.ndarray:
         filled = column[~column.blank]
         levels = set(filled.cells)
         if all(_DATE.match(level) for level in levels):
-            raise ValueError(f"{filled.first()}, a date or a time; turn it into a number, such as the year")
+            cure = "turn it into a number" if is_target else "write it as 2024-12-31, or as a number"
+            raise ValueError(f"{filled.first()}, a date or a time; {cure}")
         if len(levels) > min(_MAX_CATEGORIES, len(column.cells) / 2):
             cure = _hint_at_unit(filled)
             if is_target and not cure:
@@ -408,6 +422,9 @@ def _describe(values: np.ndarray) -> str:
         line = f"numbers {_span(values[~missing])}"
         if (np.diff(values) == 1).all():
             line += "; it counts the rows, so consider --ignore"
+    elif values.dtype.kind == "M":
+        days = values[~missing].astype("datetime64[D]")
+        line = f"dates from {days.min()} to {days.max()}"
     else:
         levels = sorted(set(values[~missing]))
         line = f"text: {listed(levels, 8)}{_remarks(levels)}"

@@ -127,7 +127,8 @@ REFUSED = [
     (text(ROWS * 10) + "1,a,b,2,no,3\n", {}, "row 242"),
     (CLEAN + "1,Köln,2\n", {"missing": "fill"}, "row 26"),
     (text(edited(4, lambda _: "7")), {}, "one value in every row"),
-    (added("sold", lambda i: f"2024-01-{i % 2 + 1:02}"), {}, "'2024-01-01' in row 2, a date"),
+    (added("sold", lambda i: f"01/0{i % 2 + 1}/2024"), {}, "'01/01/2024' in row 2, a date"),
+    (added("sold", lambda i: f"2024-02-{i + 7:02}"), {}, "'2024-02-30' in row 25, among dates"),
     (added("owner", lambda i: f"name {i}"), {}, "'owner' is text with 24 values"),
     (added("age", str), {}, "more than one column is named 'age'"),
     (text(ROWS[:19]), {}, "19 usable rows"),
@@ -219,7 +220,7 @@ def test_a_last_row_that_is_merely_typical_is_data(read):
 
 
 def test_every_column_at_fault_is_in_one_message_whose_flag_cures_them(read):
-    rows = [[str(i), f"Mr {'ab' * i}", f"2024-01-{i + 1:02}", *row] for i, row in enumerate(ROWS)]
+    rows = [[str(i), f"Mr {'ab' * i}", f"1/{i + 1}/2024", *row] for i, row in enumerate(ROWS)]
     rows[3][3] = "tbd"
     rows[4][5] = ""
     content = text(rows, ["PassengerId", "full name", "date", *HEADER])
@@ -227,6 +228,15 @@ def test_every_column_at_fault_is_in_one_message_whose_flag_cures_them(read):
     with pytest.raises(ValueError, match=message):
         read(content)
     assert list(read(content, ignore=("full name", "date", "area")).frame) == ["city", "age", "garden"]
+
+
+def test_iso_dates_are_dates_unless_they_are_given_as_text(read):
+    content = added("sold", lambda i: ["2024-01-31", "NA", "2024-02-01T01:00+02:00"][i % 3])
+    table = read(content)
+    dates = table.frame["sold"].to_numpy("datetime64[m]")[:3]
+    assert dates.astype(str).tolist() == ["2024-01-31T00:00", "NaT", "2024-01-31T23:00"]
+    assert "sold: dates from 2024-01-31 to 2024-01-31; 8 missing" in table.account
+    assert read(content, text=("sold",)).frame["sold"].dtype == "category"
 
 
 def test_text_ignore_and_groups(read):
