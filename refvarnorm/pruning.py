@@ -1,12 +1,118 @@
-"""Shedding the weights and units that carry little of the path V."""
+"""Removing the weights and units that matter least."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from . import _checks as check
+from . import _refitting as refitting
 from . import reference
-from .evaluation import require_finite
+from .evaluation import checked_inputs, forward, require_finite
 from .network import Network, checked
 from .reference import Arrays
+
+_KEPT_IN_A_ROUND = 0.7  # the share of the non-zero entries that one round of pruning by inputs leaves
+_MAX_FAN_IN = 10_000  # pruning by inputs holds the covariance of all that a layer reads
+
+
+def prune(net: Network, keep: float, x: ArrayLike | None = None) -> Network:
+    """Set the least important weights to 0, and remove the units that are left idle.
+
+    A unit is idle if it reaches no output, or if it is constant. A constant is folded into the next bias.
+    To fine-tune the result, train it with keep_zeros=True.
+
+    Parameters
+    ----------
+    net : Network
+        The network, which is not changed.
+    keep : float
+        At most this share of the entries of u and a stays non-zero. 1 leaves the function as it is.
+    x : array-like of shape (n, n_in), optional
+        Typical inputs, such as the training rows. Give them unless the inputs are centred and on one scale.
+
+        Without x, entries are ranked by their part of the path V, which never rises. With x, they are
+        ranked by their effect on the outputs for x. The remaining weights and the biases are refitted to
+        make up for those that go, so the path V may rise.
+
+    Returns
+    -------
+    Network
+        A copy of the same depth and dtype, whose layers may be narrower.
+
+    Raises
+    ------
+    ValueError
+        If an argument is invalid, or if x is given and a layer reads more than 10,000 values.
+    FloatingPointError
+        If the path V, or a variance on x, overflows.
+
+    Examples
+    --------
+    >>> arrays = {"u1": [[4], [1]], "b1": [0, 0], "r1": [0, 0], "a": [[2, 3]], "b_out": [0]}
+    >>> small = prune(Network(arrays), keep=0.5)
+    >>> small.widths, small.arrays["u1"], small.arrays["a"]
+    ((1,), array([[4.]]), array([[2.]]))
+
+    The two units are proportional. Given inputs, the one that stays takes over the other's work.
+
+    >>> small = prune(Network(arrays), keep=0.5, x=[1, 2, 3])
+    >>> (small.arrays["a"] @ small.arrays["u1"]).round(2)
+    array([[11.]])
+    """
+    net = checked(net)
+    if check.real("keep", keep, strict=True) > 1:
+        raise ValueError(f"keep is {keep!r}; expected a share of at most 1, as in 0.05 for 5%")
+    count = int(keep * sum(matrix.size for matrix in _matrices(net).values()))
+    if x is None:
+        return _prune_by_paths(net, count)
+    return _prune_by_inputs(net, count, x)
+
+
+def _prune_by_paths(net: Network, count: int) -> Network:
+    _keep_highest(net, path_parts(net), count)
+    _remove_idle_units(net)
+    return checked(net)
+
+
+@np.errstate(all="ignore")  # an overflow is reported as an error
+def _prune_by_inputs(net: Network, count: int, x: ArrayLike) -> Network:
+    """Prune in rounds, because what an entry is worth depends on which others remain."""
+    fan_in = max(net.n_in, *net.widths)
+    if fan_in > _MAX_FAN_IN:
+        raise ValueError(f"a layer reads {fan_in:,} values; the limit for pruning by x is {_MAX_FAN_IN:,}")
+    small = net.astype("float64")
+    x = checked_inputs(small, x)
+    if len(x) == 1:
+        raise ValueError("x has 1 row; expected many, to show how each input varies")
+
+    f = forward(small, x)
+    _remove_idle_units(small)
+    while _count_nonzero(small) > count:
+        values = reference.layers(small, x)
+        costs = refitting.removal_costs(small, values)
+        _keep_highest(small, costs, max(count, int(_KEPT_IN_A_ROUND * _count_nonzero(small))))
+        refitting.refit(small, values | {"f": f})
+        _remove_idle_units(small)
+    return small.astype(net.dtype)
+
+
+def _matrices(net: Network) -> Arrays:
+    return {key: array for key, array in net.arrays.items() if array.ndim == 2}
+
+
+def _count_nonzero(net: Network) -> int:
+    return sum(int(np.count_nonzero(matrix)) for matrix in _matrices(net).values())
+
+
+def _keep_highest(net: Network, scores: Arrays, count: int) -> None:
+    """Set all but the `count` entries with the highest scores to 0. A tie goes to the earlier entry."""
+    flat = np.concatenate([score.ravel() for score in scores.values()])
+    is_kept = np.zeros(len(flat), bool)
+    is_kept[np.argsort(-flat, kind="stable")[:count]] = True
+    start = 0
+    for key, score in scores.items():
+        mask = is_kept[start : start + score.size].reshape(score.shape)
+        net.arrays[key][~mask] = 0
+        start += score.size
 
 
 def path_parts(net: Network) -> Arrays:
@@ -14,58 +120,48 @@ def path_parts(net: Network) -> Arrays:
     net = net.astype("float64")
     with np.errstate(all="ignore"):
         dV = reference.variation_backward(net, "path")
-        parts = {key: z * dV[key] for key, z in net.arrays.items() if z.ndim == 2}
+        parts = {key: matrix * dV[key] for key, matrix in _matrices(net).items()}
     require_finite("the path V", net, *parts.values())
     return parts
 
 
-def prune(net: Network, keep: float) -> Network:
-    """A copy in which at most the share `keep` of the entries of u and a is non-zero.
-
-    Entries are ranked by their part of the path V. Units that then reach no output go, and constant
-    ones are folded into the next bias. The path V never rises, and keep=1 leaves the function as it
-    is. To fine-tune the result, train it with keep_zeros=True.
-
-    >>> arrays = {"u1": [[4], [1]], "b1": [0, 0], "r1": [0, 0], "a": [[2, 3]], "b_out": [0]}
-    >>> small = prune(Network(arrays), keep=0.5)
-    >>> small.widths, small.arrays["u1"], small.arrays["a"]
-    ((1,), array([[4.]]), array([[2.]]))
-    """
-    net = checked(net)
-    if check.real("keep", keep, strict=True) > 1:
-        raise ValueError(f"keep is {keep!r}; expected a share of at most 1, as in 0.05 for 5%")
-    parts = path_parts(net)
-    ranked = np.argsort(-np.concatenate([part.ravel() for part in parts.values()]), kind="stable")
-    kept = np.zeros(len(ranked), bool)
-    kept[ranked[: int(keep * len(ranked))]] = True
-    for key, part in parts.items():
-        net.arrays[key][~kept[: part.size].reshape(part.shape)] = 0
-        kept = kept[part.size :]
+def _remove_idle_units(net: Network) -> None:
+    """Constants spread up through the layers, and being unread spreads down."""
     for l in range(1, net.depth + 1):
         fold_constants(net, l)
     for l in range(net.depth, 0, -1):
         drop_unread(net, l)
-    return checked(net)
 
 
 def above(net: Network, l: int) -> tuple[str, str]:
-    """The matrix and the bias that read layer l."""
-    return ("a", "b_out") if l == net.depth else (f"u{l + 1}", f"b{l + 1}")
+    """The keys of the matrix and the bias that read layer l."""
+    if l == net.depth:
+        return "a", "b_out"
+    return f"u{l + 1}", f"b{l + 1}"
 
 
 def fold_constants(net: Network, l: int) -> None:
-    w, (u, b) = net.arrays, above(net, l)
+    """Move the values of layer l's constant units into the bias above, in place."""
+    w = net.arrays
+    matrix_above, bias_above = above(net, l)
     h = reference.ACTIVATIONS[net.activation].forward(w[f"b{l}"], reference.scale(w[f"r{l}"]))
+    is_constant = ~w[f"u{l}"].any(axis=1)
     # A unit that amplifies its bias, as steep_relu does, would cost more folded than it does in place.
-    constant = ~w[f"u{l}"].any(axis=1) & (np.abs(h) <= np.abs(w[f"b{l}"]))
-    w[b] += w[u][:, constant] @ h[constant]
-    w[u][:, constant] = 0
+    amplifies = np.abs(h) > np.abs(w[f"b{l}"])
+    folded = is_constant & ~amplifies
+    w[bias_above] += w[matrix_above][:, folded] @ h[folded]
+    w[matrix_above][:, folded] = 0
 
 
 def drop_unread(net: Network, l: int) -> None:
-    w, (u, _) = net.arrays, above(net, l)
-    read = np.count_nonzero(w[u], axis=0) > 0
-    if not read.any():  # a layer keeps one unit, which is all zeros
-        read[0] = True
-        w[f"u{l}"][0] = w[f"b{l}"][0] = 0
-    w |= {key: w[key][read] for key in (f"u{l}", f"b{l}", f"r{l}")} | {u: w[u][:, read]}
+    """Remove the units of layer l that the layer above does not read, in place."""
+    w = net.arrays
+    matrix_above, _ = above(net, l)
+    is_read = np.count_nonzero(w[matrix_above], axis=0) > 0
+    if not is_read.any():  # a layer keeps one unit, which is all zeros
+        is_read[0] = True
+        w[f"u{l}"][0] = 0
+        w[f"b{l}"][0] = 0
+    for key in (f"u{l}", f"b{l}", f"r{l}"):
+        w[key] = w[key][is_read]
+    w[matrix_above] = w[matrix_above][:, is_read]

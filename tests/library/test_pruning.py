@@ -152,3 +152,83 @@ def test_a_cost_that_overflows_is_no_ranking_and_no_bound():
     for call in (rv.slope_bound, lambda net: rv.prune(net, 0.5)):
         with pytest.raises(FloatingPointError, match="is not finite"):
             call(net)
+
+
+# Pruning by given inputs.
+
+
+def unexplained(small, net, x):
+    """The share of the variance of the network's output that the pruned one misses."""
+    f = rv.forward(net, x)
+    return np.mean((rv.forward(small, x) - f) ** 2) / f.var()
+
+
+@pytest.fixture(scope="module")
+def table():
+    """A network on standardised columns, of which the first two matter, and 600 rows of them."""
+    z = np.random.default_rng(0).normal(size=(600, 5))
+    y = z[:, 0] + np.abs(z[:, 1])
+    start = rv.Network.random(5, 1, 32, activation="gelu")
+    objective = rv.Objective(cost="path", lam=1e-3)
+    optimizer = rv.AdamW(0.02, schedule="cosine")
+    return rv.train(start, z, y, objective, optimizer, 400, 64, lam_ramp=100).network, z
+
+
+def on_raw_columns(net, z):
+    """The same function, of columns such as years, prices and concentrations."""
+    centre = np.array([2000, 0, 1e6, 50, -3])
+    spread = np.array([10, 1e-4, 1e4, 1, 1])
+    u = net.arrays["u1"] / spread
+    raw = rv.Network(net.arrays | {"u1": u, "b1": net.arrays["b1"] - u @ centre}, net.activation)
+    return raw, centre + spread * z
+
+
+def test_with_inputs_the_centre_and_unit_of_a_column_do_not_matter(table):
+    net, z = table
+    raw, x = on_raw_columns(net, z)
+    small = rv.prune(raw, 0.1, x[:300])
+    assert unexplained(small, raw, x[300:]) < 0.05
+    assert unexplained(rv.prune(raw, 0.1), raw, x[300:]) > 0.5
+    assert rv.forward(small, x) == pytest.approx(rv.forward(rv.prune(net, 0.1, z[:300]), z), abs=1e-6)
+
+
+@pytest.mark.parametrize("outlier", [2000, 99999])
+def test_with_inputs_paths_that_cancel_are_kept_together(table, outlier):
+    """A first layer clips each column, as the difference of two ReLUs, which are GELUs with a huge s."""
+    raw, x = on_raw_columns(*table)
+    x[0, 0] = outlier
+    low, high = np.quantile(x, [0.01, 0.99], axis=0)
+    w = raw.arrays
+    arrays = {"u1": np.vstack([np.eye(5), np.eye(5)]), "b1": -np.r_[low, high], "r1": np.full(10, 1e12)}
+    arrays |= {"u2": np.hstack([w["u1"], -w["u1"]]), "b2": w["b1"] + w["u1"] @ low, "r2": w["r1"]}
+    arrays |= {"u3": w["u2"], "b3": w["b2"], "r3": w["r2"], "a": w["a"], "b_out": w["b_out"]}
+    net = rv.Network(arrays, "gelu")
+    small = rv.prune(net, 0.1, x[:300])
+    assert unexplained(small, net, x[300:]) < 0.05
+    assert rv.forward(small, x[:1]) == pytest.approx(rv.forward(net, x[:1]), abs=0.5)
+
+
+def test_with_inputs_a_copy_of_a_column_stands_in_for_it():
+    t = np.linspace(1, 2, 9)
+    x = np.column_stack([t, 10 * t + 5, np.full(9, 7)])
+    net = plain(u1=[[1, 1, 100]], a=[[2]])
+    small = rv.prune(net, 2 / 4, x)
+    assert np.count_nonzero(weights(small)) == 2 and unexplained(small, net, x) < 1e-6
+
+
+def test_with_inputs_an_entry_counts_by_its_effect_on_the_output():
+    x = np.random.default_rng(0).uniform(1, 2, (50, 2))
+    net = plain(u1=[[100, 0], [0, 1]], a=[[0.001, -1]])
+    assert np.flatnonzero(rv.prune(net, 2 / 6, x).arrays["u1"]).tolist() == [1]
+    assert np.flatnonzero(rv.prune(net, 3 / 6, x).arrays["u1"]).tolist() == [1]
+
+
+@given(networks(), SHARES, st.sampled_from(["float32", "float64"]), st.sampled_from([2, 60]))
+def test_with_inputs_pruning_keeps_its_share(net, keep, dtype, rows):
+    net = net.astype(dtype)
+    before = flat(net.arrays)
+    x = points(net)[-rows:]
+    small = rv.prune(net, keep, x)
+    assert np.count_nonzero(weights(small)) <= keep * weights(net).size
+    assert small.dtype == dtype and (flat(net.arrays) == before).all()
+    np.testing.assert_allclose(rv.forward(rv.prune(net, 1, x), x), rv.forward(net, x), rtol=1e-4, atol=1e-4)
