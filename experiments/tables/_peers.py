@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.dummy import DummyClassifier, DummyRegressor
@@ -15,34 +15,47 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 from refvarnorm.estimators import VariationClassifier, VariationRegressor
 
 from ..studies import Json
-from ._arms import half_decades, search, shares
-from ._data import Rows, Split, Table
+from ._data import Table
+from ._search import half_decades, search
+from ._splitting import Rows, Split, rounded_shares
 
-# Boosting's settings in the order in which they are tuned. Each starts at its second value.
-TREES = {
+# Boosting's settings, in the order in which they are tuned. Each starts at its second value.
+TREE_SETTINGS = {
     "min_samples_leaf": (1, 3, 10, 30, 100),
     "max_leaf_nodes": (4, 10, 30, 100, 300),
     "max_features": (0.3, 1.0),
 }
 
 
-def outputs(model: Any, split: Split, rows: Rows) -> np.ndarray:
-    return np.log(np.maximum(model.predict_proba(rows.x), 1e-15)) if split.classes else model.predict(rows.x)
+def outputs(model: Any, x: Any, split: Split) -> np.ndarray:
+    """The model's predictions or, for classes, its logits."""
+    if split.classes:
+        return np.log(np.maximum(model.predict_proba(x), 1e-15))
+    return model.predict(x)
 
 
-def tested(model: Any, split: Split) -> Json:
-    return {"status": "ok"} | split.tested(outputs(model, split, split.test))
+def tested(model: Any, test_x: Any, split: Split) -> Json:
+    return {"status": "ok"} | split.tested(outputs(model, test_x, split))
 
 
 def fitted_estimator(rows: Rows | Table, classify: bool, seed: int) -> tuple[Any, Json]:
-    model = (VariationClassifier if classify else VariationRegressor)(random_state=seed).fit(rows.x, rows.y)
-    return model, {"status": "ok", "chosen": model.lam_, "importances": shares(model.feature_importances_)}
+    make = VariationClassifier if classify else VariationRegressor
+    model = make(random_state=seed).fit(rows.x, rows.y)
+    importances = rounded_shares(model.feature_importances_)
+    return model, {"status": "ok", "chosen": model.lam_, "importances": importances}
 
 
 def estimator(split: Split) -> Json:
     """With its defaults. It holds out rows of its own."""
     model, result = fitted_estimator(split.train, bool(split.classes), split.seed)
-    return result | tested(model, split)
+    return result | tested(model, split.test.x, split)
+
+
+class Stopped(NamedTuple):
+    """Where boosting's held-out loss was lowest."""
+
+    loss: float
+    trees: int
 
 
 def boosting(split: Split) -> Json:
@@ -50,67 +63,90 @@ def boosting(split: Split) -> Json:
     make = HistGradientBoostingClassifier if split.classes else HistGradientBoostingRegressor
 
     @cache
-    def trial(**settings: float) -> tuple[float, int]:
+    def stopped(**settings: float) -> Stopped:
         model = make(
             max_iter=2000, early_stopping=True, n_iter_no_change=30, random_state=split.seed, **settings
         )
-        model.fit(*split.inner, X_val=split.held_out.x, y_val=split.held_out.y)
-        return -model.validation_score_.max(), max(1, int(model.validation_score_.argmax()))
+        model.fit(split.inner.x, split.inner.y, X_val=split.held_out.x, y_val=split.held_out.y)
+        scores = model.validation_score_  # minus the loss, before the first tree and after each
+        return Stopped(-scores.max(), max(1, int(scores.argmax())))
 
-    best = {name: values[1] for name, values in TREES.items()}
-    for name, values in TREES.items():
-        for side in (values[2:], values[:1]):
-            for value in side:
-                if trial(**best | {name: value})[0] >= trial(**best)[0]:
+    best = {name: values[1] for name, values in TREE_SETTINGS.items()}
+    for name, values in TREE_SETTINGS.items():
+        larger = values[2:]
+        smaller = values[:1]
+        for direction in (larger, smaller):
+            for value in direction:
+                moved = best | {name: value}
+                if stopped(**moved).loss >= stopped(**best).loss:
                     break
-                best[name] = value
-    best |= {"learning_rate": 0.05, "max_iter": 2 * trial(**best)[1]}  # smaller steps than tuning can afford
-    model = make(early_stopping=False, random_state=split.seed, **best).fit(*split.train)
-    return tested(model, split) | {"settings": best}
+                best = moved
+    # The final fit takes twice as many steps of half the size, which tuning cannot afford.
+    final = best | {"learning_rate": 0.05, "max_iter": 2 * stopped(**best).trees}
+    model = make(early_stopping=False, random_state=split.seed, **final).fit(split.train.x, split.train.y)
+    return tested(model, split.test.x, split) | {"settings": final}
 
 
 def constant(split: Split) -> Json:
     """The mean, or each class's frequency."""
-    return tested((DummyClassifier if split.classes else DummyRegressor)().fit(*split.train), split)
+    model = DummyClassifier() if split.classes else DummyRegressor()
+    model.fit(split.train.x, split.train.y)
+    return tested(model, split.test.x, split)
 
 
 def tuned(split: Split, grid: tuple[float, ...], make: Callable[[float, int], Any]) -> tuple[Any, Json]:
-    """`make` takes a strength and the number of rows."""
+    """The model with the best strength, and its result. `make` takes a strength and the number of rows."""
 
     def fit(strength: float, rows: Rows) -> Any:
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            return make(strength, len(rows.y)).fit(*rows)
+            return make(strength, len(rows.y)).fit(rows.x, rows.y)
 
-    held_out = split.held_out
-    best = search(grid, lambda one: split.error(outputs(fit(one, split.inner), split, held_out), held_out))
+    def held_out_error(strength: float) -> float:
+        model = fit(strength, split.inner)
+        return split.error(outputs(model, split.held_out.x, split), split.held_out)
+
+    best = search(grid, held_out_error)
     model = fit(best, split.train)
-    return model, tested(model, split) | {"chosen": best}
+    return model, tested(model, split.test.x, split) | {"chosen": best}
 
 
 def linear(split: Split) -> Json:
-    def make(strength: float, n: int) -> Any:
+    """The lasso, or logistic regression under the same penalty."""
+
+    def make(strength: float, rows: int) -> Any:
         if split.classes:
             return LogisticRegression(
-                C=1 / (strength * n), l1_ratio=1, solver="saga", random_state=split.seed
+                C=1 / (strength * rows), l1_ratio=1, solver="saga", random_state=split.seed
             )
         return Lasso(strength)
 
     model, result = tuned(split, half_decades(1e-5), make)
-    return result | {"importances": shares(np.abs(np.atleast_2d(model.coef_)).sum(axis=0))}
+    weights = np.abs(np.atleast_2d(model.coef_)).sum(axis=0)
+    return result | {"importances": split.shares(weights)}
 
 
 def mlp(split: Split, width: int, steps: int, batch_size: int) -> Json:
-    """Of the arms' shape, and for as many steps. Its Adam has no schedule, so its rate is lower."""
+    """Of the plain network's shape, and for as many steps. Its Adam has no schedule, so its rate is lower."""
+    kind = MLPClassifier if split.classes else MLPRegressor
 
-    def make(strength: float, n: int) -> Any:
-        epochs = max(1, round(steps / np.ceil(n / batch_size)))
-        return (MLPClassifier if split.classes else MLPRegressor)(
-            hidden_layer_sizes=(width, width), alpha=strength, batch_size=min(n, batch_size),
-            learning_rate_init=3e-3, max_iter=epochs, n_iter_no_change=epochs, random_state=split.seed,
-        )  # fmt: skip
+    def make(strength: float, rows: int) -> Any:
+        epochs = max(1, round(steps / np.ceil(rows / batch_size)))
+        return kind(
+            hidden_layer_sizes=(width, width),
+            alpha=strength,
+            batch_size=min(rows, batch_size),
+            learning_rate_init=3e-3,
+            max_iter=epochs,
+            n_iter_no_change=epochs,
+            random_state=split.seed,
+        )
 
-    return tuned(split, half_decades(3e-4), make)[1]
+    _, result = tuned(split, half_decades(3e-4), make)
+    return result
 
 
-# Those that take nothing from the protocol.
-UNSHAPED = {peer.__name__: peer for peer in (estimator, boosting, linear, constant)}
+def run(name: str, split: Split, width: int, steps: int, batch_size: int) -> Json:
+    """The result of the peer of this name. Only scikit-learn's MLP takes the sizes."""
+    if name == "mlp":
+        return mlp(split, width, steps, batch_size)
+    return {"estimator": estimator, "boosting": boosting, "linear": linear, "constant": constant}[name](split)

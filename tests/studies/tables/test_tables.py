@@ -15,8 +15,10 @@ from experiments import tables
 from experiments.arms import ARMS
 from experiments.studies import Study, read_study
 from experiments.tables import ESTIMATOR, PAPER, Case, Described, Method
-from experiments.tables._arms import Trainer, half_decades, search
-from experiments.tables._data import PUBLIC, Split, Table, order, public, widened
+from experiments.tables._networks import Trainer
+from experiments.tables._search import half_decades, search
+from experiments.tables._splitting import Split, order
+from experiments.tables._data import PUBLIC, Table, public, widened
 from figures import output
 from figures._statistics import Verdict
 from figures.tables import own
@@ -136,7 +138,7 @@ def test_the_peers_learn(classes):
     from experiments.tables import _peers as peers
 
     split = Split.of(synthetic(classes), 0)
-    constant, linear, boosting = (peers.UNSHAPED[name](split) for name in ("constant", "linear", "boosting"))
+    constant, linear, boosting = (peers.run(name, split, 0, 0, 0) for name in ("constant", "linear", "boosting"))
     assert boosting["error"] < linear["error"] < constant["error"]
     assert peers.mlp(split, 16, 300, 64)["error"] < linear["error"] and np.argmax(linear["importances"]) == 1
 

@@ -1,0 +1,228 @@
+"""What the table study runs: which methods, on which tables, over how many splits.
+
+A method is an arm or a peer. An arm is one regulariser on a plain network, and all arms share that network
+and its optimiser. A peer is a complete learner, such as boosting or our own estimator.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+from refvarnorm.network import MAX_UNITS
+
+from .. import protocols, studies
+from ..arms import ARMS
+from ..protocols import flag, positive, whole
+from ..studies import Json
+from ._data import PUBLIC
+from ._search import half_decades
+
+TABLE_ARMS = ("none", "additive", "adamw", "l2", "lasso", "path")
+PEERS = {
+    "estimator": "the estimator",
+    "boosting": "boosting",
+    "mlp": "scikit-learn's MLP",
+    "linear": "linear lasso",
+    "constant": "a constant",
+}
+ALL_ROWS = -1  # in place of a split's number: the final fit, which trains on every row and tests on none
+
+
+class Case(NamedTuple):
+    """A table, with `added` irrelevant columns of one `kind`."""
+
+    table: str
+    kind: str = ""
+    added: int = 0
+
+
+class Method(NamedTuple):
+    """An arm or a peer. A reweighted arm is trained again on inputs scaled by their importance."""
+
+    name: str
+    reweighted: bool = False
+
+    @property
+    def label(self) -> str:
+        if self.name in PEERS:
+            return PEERS[self.name]
+        label = ARMS[self.name].label
+        return f"{label}, reweighted" if self.reweighted else label
+
+
+ESTIMATOR = Method("estimator")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(studies.Settings):
+    """One method on one split of one case.
+
+    A run tunes its own strength. So `strength` is 0, except in a reweighted run, where it is the strength
+    of the first round.
+    """
+
+    table: str
+    data_digest: str
+    rows: int
+    kind: str = ""
+    added: int = 0
+    split: int
+    grid: str = ""  # the strengths to choose from, with spaces between them
+    rounds: int = 1
+    width: int = 0
+    batch_size: int = 0
+    lr: float = 0.0
+
+    @property
+    def case(self) -> Case:
+        return Case(self.table, self.kind, self.added)
+
+    @property
+    def method(self) -> Method:
+        return Method(self.arm, self.rounds > 1)
+
+    @property
+    def work(self) -> int:
+        if self.arm in ARMS:
+            searches = max(1, self.rounds - 1)
+            fits = 1 + searches * len(self.grid.split())
+            return self.steps * fits // 1000 + 1
+        if self.arm in ("linear", "constant"):
+            return 1
+        return int(20 * self.rows**0.3)
+
+
+@dataclass(frozen=True)
+class Described:
+    """What a study keeps of a table, so that its figures can be drawn without the data."""
+
+    digest: str
+    rows: int
+    target: str
+    columns: list[str]  # a text column's name stands once for each input that encodes it
+    classes: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Protocol(protocols.Protocol):
+    """The whole study. docs/tables.md explains each setting."""
+
+    data: str = flag(str, "FILE", "your own table, as CSV with a header row", "")
+    target: str = flag(str, "COLUMN", "the column of --data to predict", "")
+    task: str = flag(str, None, "default: by the target's type", "", choices=("regression", "classification"))
+    ignore: tuple[str, ...] = flag(str, "COLUMN", "columns of --data to leave out", ())
+    text: tuple[str, ...] = flag(str, "COLUMN", "columns of --data to read as categories", ())
+    missing: str = flag(str, None, "drop rows with empty cells, or fill them", "", choices=("drop", "fill"))
+    decimal: str = flag(str, None, "the decimal mark, where in doubt", "", choices=("point", "comma"))
+    tables: tuple[str, ...] = flag(str, None, "which public tables to run", PUBLIC, choices=PUBLIC)
+    arms: tuple[str, ...] = flag(
+        str, None, "regularisers to compare on a plain network", TABLE_ARMS, choices=TABLE_ARMS
+    )
+    reweighted: tuple[str, ...] = flag(
+        str, None, "those of --arms to run with reweighted inputs too", choices=TABLE_ARMS[1:]
+    )
+    peers: tuple[str, ...] = flag(str, None, "complete learners to compare", choices=PEERS)
+    splits: int = flag(whole(1, 1000), "N", "how many splits into training and test rows")
+    irrelevant: int = flag(whole(0, 10_000), "N", "also run with so many columns of Gaussian noise added", 50)
+    side_splits: int = flag(
+        whole(0, 1000), "N", "splits for other kinds and numbers of irrelevant columns", 0
+    )
+    mlp_splits: int = flag(whole(1, 1000), "N", "splits for scikit-learn's MLP, which is slow", 3)
+    rounds: int = flag(whole(2, 100), "N", "rounds of reweighting, with the unweighted first one", 3)
+    width: int = flag(whole(1, MAX_UNITS), "N", "of the plain network's two hidden layers", 64)
+    steps: int = flag(
+        whole(1), "N", "of each fit of the plain network, up to 1,000 rows; more on larger tables", 2000
+    )
+    batch_size: int = flag(whole(1), "N", "rows in each step of the plain network", 64)
+    lr: float = flag(positive, "X", "the plain network's peak learning rate", 1e-2)
+    counts: tuple[int, ...] = (10, 200)  # the other numbers of irrelevant columns, on the first table
+    described: tuple[Described, ...] = ()  # one for each table, filled in by `prepared`
+
+    @classmethod
+    def load(cls, stored: Json) -> Self:
+        described = [Described(**one) for one in stored["described"]]
+        return super().load(stored | {"described": described})
+
+    def about(self, table: str) -> Described:
+        return self.described[self.tables.index(table)]
+
+    @property
+    def cases(self) -> list[Case]:
+        """Each table as it is, and then each with Gaussian noise columns."""
+        cases = [Case(table) for table in self.tables]
+        if self.irrelevant:
+            cases += [Case(table, "gaussian", self.irrelevant) for table in self.tables]
+        return cases
+
+    @property
+    def side_cases(self) -> list[Case]:
+        """The other kinds and numbers of irrelevant columns, which get fewer splits and methods."""
+        if not (self.side_splits and self.irrelevant):
+            return []
+        first = self.tables[0]
+        cases = [Case(table, "shuffled", self.irrelevant) for table in self.tables]
+        cases.append(Case(first, "correlated", self.irrelevant))
+        cases += [Case(first, "gaussian", count) for count in self.counts if count != self.irrelevant]
+        return cases
+
+    @property
+    def methods(self) -> list[Method]:
+        plain = [Method(arm) for arm in self.arms]
+        reweighted = [Method(arm, reweighted=True) for arm in self.arms if arm in self.reweighted]
+        peers = [Method(peer) for peer in self.peers]
+        return plain + reweighted + peers
+
+    def kept(self, table: str) -> Settings:
+        """The settings of the final fit, whose model is saved."""
+        return self.run(Case(table), ESTIMATOR.name, ALL_ROWS)
+
+    def split_count(self, case: Case, method: Method) -> int:
+        """On how many splits of this case the method runs."""
+        if case not in self.cases:
+            takes_part = method.name in (*self.reweighted, "estimator", "boosting")
+            return self.side_splits if takes_part else 0
+        if method.name == "mlp":
+            return min(self.splits, self.mlp_splits)
+        return self.splits
+
+    def run(self, case: Case, name: str, split: int) -> Settings:
+        """The settings of one run. They are its key, so they hold only what this method uses."""
+        about = self.about(case.table)
+        settings = Settings(
+            arm=name,
+            strength=0.0,
+            steps=0,
+            table=case.table,
+            data_digest=about.digest,
+            rows=about.rows,
+            kind=case.kind,
+            added=case.added,
+            split=split,
+        )
+        if name in ARMS or name == "mlp":
+            steps = round(self.steps * max(1, about.rows / 1000) ** (1 / 3))
+            settings = replace(settings, steps=steps, width=self.width, batch_size=self.batch_size)
+        if name in ARMS:
+            grid = " ".join(repr(strength) for strength in self.strengths(name))
+            settings = replace(settings, lr=self.lr, grid=grid)
+        return settings
+
+
+# The weakest strength of each arm's grid.
+GRIDS = {"additive": 3e-5, "adamw": 3e-4, "l2": 1e-5, "lasso": 3e-6, "path": 3e-6}
+PAPER = Protocol(
+    preset="paper",
+    grids={ARMS[arm].grid: half_decades(weakest) for arm, weakest in GRIDS.items()},
+    reweighted=("l2", "lasso", "path"),
+    peers=("estimator", "boosting", "mlp", "linear"),
+    splits=20,
+    side_splits=5,
+)
+QUICK = replace(
+    PAPER,
+    preset="quick",
+    arms=("none", "additive", "l2", "path"),
+    reweighted=("l2", "path"),
+    peers=("estimator", "boosting"),
+    splits=1,
+    side_splits=0,
+)

@@ -1,0 +1,64 @@
+"""One run of the table study, and the order in which the runs are made.
+
+The peers are imported where they are used, because a stored study is drawn without scikit-learn.
+"""
+
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from importlib.metadata import version
+
+import refvarnorm as rv
+
+from .._sweep import Sweep
+from ..arms import ARMS
+from ..studies import Json
+from ._data import Table, widened
+from ._networks import Trainer
+from ._protocol import ALL_ROWS, Case, Protocol, Settings
+from ._splitting import Split
+
+
+def run(s: Settings, tables: Mapping[str, Table]) -> Json:
+    """Tune, fit and test one method on one split. `tables` comes from `prepared`."""
+    from . import _peers as peers
+
+    table = tables[s.table]
+    if s.split == ALL_ROWS:
+        return peers.fitted_estimator(table, bool(table.classes), 0)[1]
+    split = Split.of(widened(table, s.kind, s.added, s.split), s.split)
+    start = time.process_time()
+    if s.arm in ARMS:
+        trainer = Trainer(split, ARMS[s.arm], s.width, s.steps, s.batch_size, s.lr)
+        grid = [float(strength) for strength in s.grid.split()]
+        result = trainer.run(grid, s.rounds, s.strength)
+    else:
+        result = peers.run(s.arm, split, s.width, s.steps, s.batch_size)
+    result["seconds"] = round(time.process_time() - start, 3)
+    if s.arm not in ARMS:
+        result["scikit-learn"] = version("scikit-learn")
+    return result
+
+
+def network(s: Settings, tables: Mapping[str, Table]) -> rv.Network:
+    """The estimator's network, fitted on all rows of the table that the settings name."""
+    from ._peers import fitted_estimator
+
+    table = tables[s.table]
+    net = fitted_estimator(table, bool(table.classes), 0)[0].network_
+    return rv.Network(net.arrays, net.activation, table.columns)
+
+
+def compare(sweep: Sweep, p: Protocol, cases: list[Case]) -> None:
+    """Run every method on these cases. A reweighted run comes later, as it starts from the plain one."""
+    plain = []
+    for case in cases:
+        for method in p.methods:
+            if not method.reweighted:
+                plain += [p.run(case, method.name, split) for split in range(p.split_count(case, method))]
+    later_work = sum(replace(one, rounds=p.rounds).work for one in plain if one.arm in p.reweighted)
+    reweighted = []
+    for settings, result in sweep.run(plain, later_work):
+        if settings.arm in p.reweighted:
+            reweighted.append(replace(settings, rounds=p.rounds, strength=result["chosen"]))
+    sweep.run(reweighted)
