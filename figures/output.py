@@ -11,14 +11,12 @@ from matplotlib.figure import Figure
 from experiments.studies import Json, Study
 from refvarnorm.files import write_text
 
-from . import _latex, _style
+from . import _latex, _style, tables
 from ._report import Report
 from .mnist import plots as image_plots
 from .mnist import tables as image_tables
 from .sine import plots as sine_plots
 from .sine import tables as sine_tables
-from .tables import plots as table_plots
-from .tables import tables as table_tables
 
 
 class Experiment(NamedTuple):
@@ -39,10 +37,10 @@ EXPERIMENTS = {
         r"proposed|activations|rule|gains|verdicts|contrasts|matched|curves-\d+",
     ),
     "tables": Experiment(
-        table_tables.analyse,
-        table_plots.draw,
+        tables.analyse,
+        tables.draw,
         "overview",
-        "errors-noisy|columns|selection|kinds|contrasts|estimator|verdicts|counts",
+        "errors-noisy|columns|selection|kinds|contrasts|estimator|verdicts|counts|dependence",
     ),
 }
 

@@ -135,7 +135,10 @@ class Protocol(protocols.Protocol):
     batch_size: int = flag(whole(1), "N", "rows in each step of the plain network", 64)
     lr: float = flag(positive, "X", "the plain network's peak learning rate", 1e-2)
     counts: tuple[int, ...] = (10, 200)  # the other numbers of irrelevant columns, on the first table
-    described: tuple[Described, ...] = ()  # one for each table, filled in by `prepared`
+    # `prepared` fills in the rest.
+    described: tuple[Described, ...] = ()  # one for each table
+    folds: int = 0  # of a cross-validation, or 0 for the benchmark's splits
+    recipe: int = 1  # the version of the estimator's recipe
 
     @classmethod
     def load(cls, stored: Json) -> Self:

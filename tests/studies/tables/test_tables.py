@@ -1,28 +1,23 @@
 """The table experiment: its splits, its tuning, its intervals and its command."""
 
 import csv
-import json
 import math
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy import stats
 from support import ROOT, python
 
 import refvarnorm as rv
 from experiments import tables
 from experiments.arms import ARMS
-from experiments.studies import Study, read_study
-from experiments.tables import ESTIMATOR, PAPER, Case, Described, Method
+from experiments.studies import read_study
+from experiments.tables import PAPER, Case, Described, Method
+from experiments.tables._data import PUBLIC, Table, public, widened
 from experiments.tables._networks import Trainer
 from experiments.tables._search import half_decades, search
 from experiments.tables._splitting import Split, order
-from experiments.tables._data import PUBLIC, Table, public, widened
-from figures import output
-from figures._statistics import Verdict
-from figures.tables import own
-from figures.tables.analysis import BOOSTING, L2, NONE, PATH, PATH_AGAIN, Runs, corrected, verdicts
+from figures.tables._results import PATH, Results
 from refvarnorm._cli import main
 
 
@@ -138,120 +133,11 @@ def test_the_peers_learn(classes):
     from experiments.tables import _peers as peers
 
     split = Split.of(synthetic(classes), 0)
-    constant, linear, boosting = (peers.run(name, split, 0, 0, 0) for name in ("constant", "linear", "boosting"))
+    constant, linear, boosting = (
+        peers.run(name, split, 0, 0, 0) for name in ("constant", "linear", "boosting")
+    )
     assert boosting["error"] < linear["error"] < constant["error"]
     assert peers.mlp(split, 16, 300, 64)["error"] < linear["error"] and np.argmax(linear["importances"]) == 1
-
-
-def test_the_interval_is_nadeau_and_bengios():
-    x = np.random.default_rng(0).normal(3, 1, 20)
-    margin = stats.t.ppf(0.975, 19) * math.sqrt((1 / 20 + 1 / 9) * x.var(ddof=1))
-    assert corrected(x).interval == pytest.approx((x.mean() - margin, x.mean() + margin))
-    assert corrected(np.append(x, np.nan)).interval == (-math.inf, math.inf)
-
-
-def invented(error, **changes):
-    """A study whose errors are error(case, method, split), with two real columns in each table."""
-    p = replace(PAPER, **{"tables": ("yacht", "wine"), "splits": 6, "side_splits": 3} | changes)
-    p = replace(p, described=(Described("", 100, "y", ["a", "b"], []),) * len(p.tables))
-    records = [(p.kept(p.data), {"chosen": 1e-3, "importances": [0.995, 0.005]})] if p.data else []
-    for case in p.cases + p.side_cases:
-        for method in p.methods:
-            for split in range(p.split_count(case, method)):
-                e, noise = error(case, method, split), [0.002] * case.added
-                result = {"error": e, "seconds": 1, "chosen": 1e-3, "pruned": [2 * e] * 5}
-                result |= {
-                    "importances": [1 - sum(noise), 0, *noise],
-                    "curve": [[1e-3, e, "ok"], [1, 9, "collapsed"]],
-                }
-                records.append(
-                    (replace(p.run(case, method.name, split), rounds=1 + method.reweighted), result)
-                )
-    records = [{"settings": s.stored(), "result": {"status": "ok"} | result} for s, result in records]
-    return Study("tables", "", json.loads(json.dumps(p.stored())), records, complete=True)
-
-
-def test_verdicts_and_targets_follow_the_errors():
-    def error(case, method, split):
-        factor = {PATH: 0.5, L2: 2, ESTIMATOR: 0.8 if case.table == "yacht" else 1.8}.get(method, 1)
-        return 0.5 * (1 + split / 20) * (factor * 1.1 if case.added else 1)
-
-    runs = Runs(study := invented(error))
-    found, values = verdicts(runs), output.analyse(study).values
-    assert found["noisy", PATH, L2] is Verdict.SUPPORTED and found["noisy", L2, NONE] is Verdict.CONTRADICTED
-    assert found["clean", PATH, L2] is Verdict.INCONCLUSIVE
-    assert (
-        values["noisy/path/over/l2"] == "0.250 [0.250, 0.250]"
-        and values["noisy/path/over/l2/wins"] == "2 of 2"
-    )
-    assert values["noisy/mlp/over/boosting"].startswith("1.00 [1.00")  # paired on the splits that it ran
-    assert (
-        values["shuffled50/path/over/clean"].startswith("0.550")
-        and values["noisy/path/pruned/0.01"] == "2.00"
-    )
-    names = (
-        "below-published",
-        "below-boosting",
-        "over-boosting",
-        "yacht/over-boosting",
-        "over-clean",
-        "share",
-    )
-    assert [values[f"target/{name}"] for name in names] == [
-        "2 of 2",
-        "1 of 2",
-        "1.20",
-        "0.800",
-        "1.32",
-        "10.0%",
-    ]
-    assert (values["noisy/path/real"], values["noisy/path/irrelevant"]) == ("1.0", "0.0")
-    assert (values["noisy/path/seconds"], values["noisy/path-rw/seconds"]) == ("1.0", "2.0")
-    strong = runs.curve(Case("yacht"), PATH)[-1]
-    assert math.isnan(strong.error) and strong.failed == 6
-
-
-def test_an_easy_split_does_not_rule_a_ratio_of_log_losses():
-    free, penalised = np.array([1e-9, 0.3, 0.4, 0.5, 0.2, 0.4]), np.array([0.02, 0.1, 0.2, 0.1, 0.08, 0.1])
-    runs = Runs(invented(lambda _, method, split: (free if method == NONE else penalised)[split]))
-    runs.protocol = replace(
-        runs.protocol, described=(Described("", 100, "y", ["a", "b"], ["no", "yes"]),) * 2
-    )
-    ratio = runs.ratio(runs.clean[:1], PATH, NONE)
-    slopes = np.array([1 / penalised.mean(), -1 / free.mean()])
-    margin = stats.t.ppf(0.975, 5) * math.sqrt((1 / 6 + 1 / 9) * slopes @ np.cov(penalised, free) @ slopes)
-    assert ratio.interval == pytest.approx((math.log(1 / 3) - margin, math.log(1 / 3) + margin))
-
-
-def test_only_the_primary_claims_are_corrected():
-    def error(case, method, split):  # p is about 0.02
-        return math.exp(-1.9 + (-1) ** split) if method == BOOSTING else 1.0
-
-    found = verdicts(Runs(invented(error)))
-    assert found["clean", ESTIMATOR, BOOSTING] is Verdict.CONTRADICTED
-    assert found["noisy", ESTIMATOR, BOOSTING] is Verdict.INCONCLUSIVE
-
-
-@pytest.mark.parametrize(
-    ("errors", "start", "end"),
-    [
-        ([0.5] * 6, "The penalty helped: the reweighted path V had 0.500", "clearly worse than L2."),
-        ([0.1] * 6, "The penalty helped", "clearly better than L2."),
-        ([2.0] * 6, "The penalty hurt", "clearly worse than L2."),
-        ([0.1, 2] * 3, "The penalty made no clear difference", "not clearly different from L2."),
-        ([0.5] * 2, "A verdict needs at least 3 splits", "paper."),
-    ],
-)
-def test_the_plain_sentence(errors, start, end):
-    def error(case, method, split):
-        return {PATH_AGAIN: errors[split], L2: 0.3}.get(method, 1.0)
-
-    changes = {"data": "my.csv", "tables": ("my.csv",), "irrelevant": 0, "peers": ("estimator", "constant")}
-    study = invented(error, splits=len(errors), **changes)
-    sentence, answer = own.sentence(Runs(study)), output.analyse(study).values["answer"]
-    assert sentence.startswith(start) and sentence.endswith(end)
-    assert "VariationRegressor(lam=0.001)" in answer and "The columns that matter: a (100%)." in answer
-    assert ("did not clearly beat a constant" in answer) == (len(errors) > 2)
 
 
 def test_a_runs_key_holds_the_data_and_only_the_settings_that_it_uses():
@@ -332,13 +218,12 @@ def test_the_public_command_resumes_and_its_study_draws_without_the_extra(tmp_pa
     ]
     assert main(command) == main([*command, "--splits", "2"]) == 0
     assert "16 runs: 8 trained now" in capsys.readouterr().out and len(list(tmp_path.glob("earlier/*"))) == 1
-    runs = Runs(read_study(tmp_path))
+    runs = Results(read_study(tmp_path))
     firsts = {
         (s.case, s.split): s.strength for s, _ in read_study(tmp_path).runs(tables.Settings) if s.rounds > 1
     }
     assert (
-        firsts == {(case, i): runs.results[case, PATH][i]["chosen"] for case, i in firsts}
-        and len(firsts) == 4
+        firsts == {(case, i): runs.runs[case, PATH][i]["chosen"] for case, i in firsts} and len(firsts) == 4
     )
 
     code = "import sys; sys.modules.update(sklearn=None, pandas=None); from refvarnorm._cli import main; "

@@ -1,0 +1,72 @@
+"""How the saved model's prediction moves with each of the main columns."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from experiments.studies import Json
+
+from .._style import COLOURS, legend, look, panels
+from ._results import Results
+from ._words import short
+
+
+def outputs_shown(dependence: list[Json], classes: list[str]) -> list[int]:
+    """The target; the second of two classes; or those classes whose probabilities move the most."""
+    if not classes:
+        return [0]
+    if len(classes) == 2:
+        return [1]
+    movement = np.sum([np.ptp(one["predictions"], axis=1) for one in dependence], axis=0)
+    return sorted(np.argsort(-movement, kind="stable")[: len(COLOURS)].tolist())
+
+
+def draw_column(ax: Axes, dependence: Json, shown: list[int], classes: list[str]) -> None:
+    """A line over a column of numbers, or a marker for each value of a text column."""
+    values = dependence["values"]
+    is_text = isinstance(values[0], str)
+    places = range(len(values)) if is_text else values
+    for index, output in enumerate(shown):
+        style = look(index)
+        if is_text or len(values) <= 2:
+            style |= {"linestyle": "", "markersize": 4}
+        if len(shown) > 1:
+            style["label"] = f" {short(classes[output], 24)}"  # Matplotlib hides a label that starts with _
+        ax.plot(places, dependence["predictions"][output], **style)
+    if is_text:
+        names = [short(value, 14) for value in values]
+        ax.set_xticks(places, names, rotation=40, rotation_mode="anchor", ha="right", parse_math=False)
+        ax.set_xlim(-0.5, len(values) - 0.5)
+    elif len(values) <= 2:
+        ax.set_xticks(values)
+        ax.margins(x=0.5)
+    else:
+        ax.xaxis.set_major_locator(MaxNLocator(4))
+    ax.set_title(short(dependence["column"], 24), parse_math=False)
+
+
+def dependence(results: Results, width: float) -> Figure:
+    """A panel for each column, from the most important. They share one scale, so that effects compare."""
+    about = results.protocol.described[0]
+    columns = results.final_fit["dependence"]
+    shown = outputs_shown(columns, about.classes)
+    figure, axes = panels(width, 1, len(columns), 1.75)
+    for ax, column in zip(axes, columns, strict=True):
+        if ax is not axes[0]:
+            ax.sharey(axes[0])
+        draw_column(ax, column, shown, about.classes)
+        ax.grid(axis="y", linewidth=0.3)
+    if not about.classes:
+        quantity = f"predicted {short(about.target, 20)}"
+    elif len(shown) == 1:
+        quantity = f"probability of {short(about.classes[1], 16)}"
+    else:
+        quantity = "probability"
+    figure.supylabel(quantity, fontsize="medium", parse_math=False)
+    figure.supxlabel("mean over rows, with this column set to each value", fontsize="medium")
+    legend(figure, short(about.target))
+    for box in figure.legends:
+        for text in box.get_texts():
+            text.set_parse_math(False)
+    return figure

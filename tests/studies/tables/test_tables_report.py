@@ -1,0 +1,231 @@
+"""What the table study makes of its results: intervals, verdicts, sentences and pictures."""
+
+import json
+import math
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import stats
+from support import DATA
+
+from experiments.studies import Study, read_study
+from experiments.tables import ESTIMATOR, PAPER, Case, Described
+from figures import output, tables
+from figures._statistics import Verdict
+from figures.tables._results import (
+    BOOSTING,
+    CONSTANT,
+    ESTIMATOR_L2,
+    L2,
+    LINEAR,
+    NONE,
+    PATH,
+    PATH_REWEIGHTED,
+    Results,
+)
+
+NUMBERS = Described("", 100, "y", ["a", "b"], [])
+CLASSES = Described("", 100, "y", ["a", "b"], ["no", "yes"])
+OWN = {
+    "data": "my.csv",
+    "tables": ("my.csv",),
+    "irrelevant": 0,
+    "arms": (),
+    "peers": ("estimator", "estimator-l2", "boosting", "linear", "constant"),
+    "splits": 5,
+    "folds": 5,
+    "recipe": 2,
+}
+
+
+def invented(error, about=NUMBERS, final_fit=(), **changes):
+    """A study whose errors, and shares of wrong labels, are error(case, method, split)."""
+    p = replace(PAPER, **{"tables": ("yacht", "wine"), "splits": 6, "side_splits": 3} | changes)
+    p = replace(p, described=(about,) * len(p.tables))
+    runs = []
+    if p.data:
+        path = {"lam": [1e-3, 1e-2], "val_loss": [1, 2]}
+        result = {"chosen": 1e-3, "importances": [0.995, 0.005], "lam_path": path}
+        runs.append((p.kept(p.data), result | dict(final_fit)))
+    for case in p.cases + p.side_cases:
+        noise = [0.002] * case.added
+        for method in p.methods:
+            for split in range(p.split_count(case, method)):
+                value = error(case, method, split)
+                result = {
+                    "error": value,
+                    "wrong": value,
+                    "seconds": 1,
+                    "chosen": 1e-3,
+                    "pruned": [2 * value] * 5,
+                    "importances": [1 - sum(noise), 0, *noise],
+                    "curve": [[1e-3, value, "ok"], [1, 9, "collapsed"]],
+                }
+                settings = replace(p.run(case, method.name, split), rounds=2 if method.reweighted else 1)
+                runs.append((settings, result))
+    records = [{"settings": s.stored(), "result": {"status": "ok"} | result} for s, result in runs]
+    return Study("tables", "", json.loads(json.dumps(p.stored())), records, complete=True)
+
+
+def own_values(errors, about=NUMBERS, **changes):
+    """The macros of a user's study. `errors` has a list for each method whose error is not always 1."""
+
+    def error(case, method, split):
+        return errors[method][split] if method in errors else 1.0
+
+    return tables.analyse(invented(error, about, **OWN | changes)).values
+
+
+def numbers(text):
+    return [float(one) for one in re.findall(r"[\d.]+", text)]
+
+
+@pytest.mark.parametrize(("folds", "test_over_train"), [(0, 1 / 9), (5, 1 / 4)])
+def test_the_interval_is_nadeau_and_bengios(folds, test_over_train):
+    results = Results(invented(lambda *_: 1, splits=1, side_splits=0, folds=folds))
+    x = np.random.default_rng(0).normal(3, 1, 20)
+    margin = stats.t.ppf(0.975, 19) * math.sqrt((1 / 20 + test_over_train) * x.var(ddof=1))
+    assert results.sample(x).interval == pytest.approx((x.mean() - margin, x.mean() + margin))
+    assert results.sample(np.append(x, np.nan)).interval == (-math.inf, math.inf)
+
+
+def test_verdicts_and_targets_follow_the_errors():
+    def error(case, method, split):
+        factors = {PATH: 0.5, L2: 2, ESTIMATOR: 0.8 if case.table == "yacht" else 1.8}
+        harm = 1.1 * factors.get(method, 1) if case.added else 1
+        return 0.5 * (1 + split / 20) * harm
+
+    study = invented(error)
+    results = Results(study)
+    verdicts = results.verdicts()
+    assert verdicts["noisy", PATH, L2] is Verdict.SUPPORTED
+    assert verdicts["noisy", L2, NONE] is Verdict.CONTRADICTED
+    assert verdicts["clean", PATH, L2] is Verdict.INCONCLUSIVE
+    expected = {
+        "noisy/path/over/l2": "0.250 [0.250, 0.250]",
+        "noisy/path/over/l2/wins": "2 of 2",
+        "noisy/mlp/over/boosting": "1.00 [1.00, 1.00]",  # paired on the splits that it ran
+        "shuffled50/path/over/clean": "0.550 [0.550, 0.550]",
+        "noisy/path/pruned/0.01": "2.00",
+        "target/below-published": "2 of 2",
+        "target/below-boosting": "1 of 2",
+        "target/over-boosting": "1.20",
+        "target/yacht/over-boosting": "0.800",
+        "target/over-clean": "1.32",
+        "target/share": "10.0%",
+        "noisy/path/real": "1.0",
+        "noisy/path/irrelevant": "0.0",
+        "noisy/path/seconds": "1.0",
+        "noisy/path-rw/seconds": "2.0",
+    }
+    values = output.analyse(study).values
+    assert {key: values[key] for key in expected} == expected
+    strongest = results.curve(Case("yacht"), PATH)[-1]
+    assert math.isnan(strongest.error) and strongest.failed == 6
+
+
+def test_an_easy_split_does_not_rule_a_ratio_of_log_losses():
+    free = np.array([1e-9, 0.3, 0.4, 0.5, 0.2, 0.4])
+    penalised = np.array([0.02, 0.1, 0.2, 0.1, 0.08, 0.1])
+    study = invented(lambda _, method, split: (free if method == NONE else penalised)[split], CLASSES)
+    ratio = Results(study).ratio([Case("yacht")], PATH, NONE)
+    slopes = np.array([1 / penalised.mean(), -1 / free.mean()])
+    margin = stats.t.ppf(0.975, 5) * math.sqrt((1 / 6 + 1 / 9) * slopes @ np.cov(penalised, free) @ slopes)
+    assert ratio.interval == pytest.approx((math.log(1 / 3) - margin, math.log(1 / 3) + margin))
+
+
+def test_only_the_primary_claims_are_corrected():
+    def error(case, method, split):  # p is about 0.02
+        return math.exp(-1.9 + (-1) ** split) if method == BOOSTING else 1.0
+
+    verdicts = Results(invented(error)).verdicts()
+    assert verdicts["clean", ESTIMATOR, BOOSTING] is Verdict.CONTRADICTED
+    assert verdicts["noisy", ESTIMATOR, BOOSTING] is Verdict.INCONCLUSIVE
+
+
+@pytest.mark.parametrize(
+    ("errors", "start", "end"),
+    [
+        ([0.5] * 6, "The penalty helped", "clearly worse than L2."),
+        ([0.1] * 6, "The penalty helped", "clearly better than L2."),
+        ([2.0] * 6, "The penalty hurt", "clearly worse than L2."),
+        ([0.1, 2] * 3, "The penalty made no clear difference", "not clearly different from L2."),
+    ],
+)
+def test_the_sentence_on_the_plain_network(errors, start, end):
+    changes = {"arms": PAPER.arms, "peers": ("estimator",), "splits": 6}
+    sentence = own_values({PATH_REWEIGHTED: errors, L2: [0.3] * 6}, **changes)["answer"].splitlines()[0]
+    assert sentence.startswith(f"{start} on the plain network, which is not the saved model")
+    assert f"the reweighted path V had {stats.gmean(errors):#.3g} [" in sentence
+    assert sentence.endswith(end)
+
+
+def test_two_splits_give_no_verdict():
+    answer = own_values({}, splits=2, peers=("estimator", "constant"))["answer"]
+    assert answer.startswith("A verdict needs at least 3 splits") and "constant" not in answer
+    assert "Its best λ was 0.001." in answer and "The columns that matter: a (100%)." in answer
+
+
+@pytest.mark.parametrize("wrong", [[0, 0.5, 0.5], [0, 0, 0], [1 / 3] * 3, [1, 1, 0.9]])
+def test_a_share_of_wrong_labels_has_a_possible_interval(wrong):
+    values = own_values({ESTIMATOR: np.array(wrong) + 1e-300}, CLASSES, splits=3, peers=("estimator",))
+    mean, low, high = [
+        float(one.replace("−", "-")) for one in re.findall(r"[\d.e−]+", values["clean/estimator/wrong"])
+    ]
+    assert 0 <= low <= mean < high <= 100
+    # No narrower than Wilson's interval for the 60 rows that were tested.
+    binomial = stats.binomtest(round(60 * np.mean(wrong)), 60).proportion_ci(method="wilson")
+    assert low <= 100 * binomial.low + 0.05 and high >= 100 * binomial.high - 0.05
+    if len(set(wrong)) == 1:
+        assert (low, high) == pytest.approx(100 * np.array(binomial), abs=0.05)
+
+
+def test_the_interval_of_an_error_stays_above_0():
+    values = own_values({ESTIMATOR: [10, 20, 60]}, splits=3, peers=("estimator",))
+    mean, low, high = numbers(values["clean/estimator/error"].replace(",", ""))
+    factor = math.exp(stats.t.ppf(0.975, 2) * math.sqrt((1 / 3 + 1 / 4) * 700) / 30)
+    assert (mean, low, high) == pytest.approx((30, 30 / factor, 30 * factor), rel=0.005)
+
+
+@pytest.mark.parametrize(
+    ("errors", "doubt"),
+    [
+        ({ESTIMATOR: [0.5] * 5}, "The columns that matter: a (100%)."),
+        ({ESTIMATOR: [0.1, 0.99, 0.99, 0.99, 0.99]}, "on all 5 splits, but by how much is uncertain."),
+        (
+            {ESTIMATOR: [0.9, 1.1] * 3},
+            "(it won 3 of 5 splits), nor did another method, so perhaps no column matters.",
+        ),
+        (
+            {BOOSTING: [0.1, 0.99, 0.99, 0.99, 0.99]},
+            "though boosting did better. Do not rely on these columns.",
+        ),
+    ],
+)
+def test_doubt_about_the_columns_follows_the_errors(errors, doubt):
+    assert own_values(errors, peers=("estimator", "boosting", "constant"))["answer"].endswith(doubt)
+
+
+def test_a_text_columns_share_is_the_sum_of_its_categories():
+    about = Described("", 100, "y", ["town", "size", "town", "town"], [])
+    final_fit = {"importances": [0.3, 0.4, 0.2, 0.1]}
+    study = invented(lambda *_: 1, about, final_fit, **OWN | {"peers": ("constant",), "recipe": 1})
+    assert tables.analyse(study).values["columns"] == "town (60%), size (40%)"
+
+
+@pytest.mark.parametrize(
+    ("target", "columns", "ratio"),
+    [
+        ("price", "size (60%), colour (40%)", "0.986 [0.404, 2.41]"),
+        ("grade", "size (100%)", "0.787 [0.208, 2.98]"),
+    ],
+)
+def test_a_users_study_of_the_last_release_still_draws(target, columns, ratio):
+    study = read_study(DATA / "own-table-0.2" / target)
+    report = tables.analyse(study)
+    assert report.values["columns"] == columns and report.values["clean/path-rw/ratio"] == ratio
+    assert f"the reweighted path V had {ratio}" in report.values["answer"]
+    assert "share of the path V" in report.tables[-1].text() and "[0," not in report.tables[0].text()
+    assert list(tables.draw(study, 6.5)) == ["overview", "strengths", "importances"]
