@@ -1,46 +1,63 @@
-"""From the sine runs to k_max, the controls and the verdicts. docs/experiments.md states these rules."""
+"""From the sine study's runs to k_max, the largest frequency learned, and to ratios of it.
+
+Everything is a Sample of logarithms, with one value for each seed, so a difference is the log of a ratio.
+docs/experiments.md states these rules.
+"""
 
 import math
-from collections import defaultdict
-from enum import Enum
-from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq
 
-from experiments.sine import COSTS, LEARNED, SLOPES, Ladder, Problem, Protocol, Settings, bracket, next_k
-from experiments.studies import Json, Study
+from experiments.sine import LEARNED, SLOPES, BaseSettings, Protocol, R2ByK, Settings, bracket, next_k
+from experiments.studies import Json, Run, Study
 
-from .. import _statistics as st
-from .._statistics import Claim, Sample, Verdict
+from .._statistics import Sample, average
 
-SATURATION = 1.25  # depth saturates if it multiplies k_max by less than this
-SHORTFALL = 0.98  # a deep network that keeps less of a shallow one's k_max was badly optimised
-HEADROOM = 1.25  # a budget is what limits k_max only if lifting it multiplies k_max by this much
-SINGLE = ("sweep", "witness", "rival")  # the parts whose runs are on no ladder
+SHORTFALL = 0.98  # A deep network that keeps less of a shallower one's k_max was badly optimised.
+AT_FIXED_K = ("sweep", "witness", "rival")  # the parts whose runs belong to no search for k_max
 
 
-def log_k_max(r2: Ladder) -> tuple[float, float]:
-    """Bounds on log k_max, which are equal unless the ladder ran out or a run diverged."""
+class Search(NamedTuple):
+    """The settings of one search for k_max, apart from the seed."""
+
+    part: str
+    cost: str
+    budget: float
+    activation: str
+    depth: int
+
+
+def log_k_max_bounds(r2: R2ByK) -> tuple[float, float]:
+    """A lower and an upper bound on log k_max, from one seed's search.
+
+    Between the last k that was learned and the first that was not, R² is taken as linear in log k.
+    The bounds are then equal. If one of those two runs is missing, only one bound is finite.
+    """
     learned, failed = bracket(r2)
+    r2_learned = None if learned is None else r2[learned]
+    r2_failed = None if failed is None else r2[failed]  # A run that diverged shows no limit.
     low = -math.inf if learned is None else math.log(learned)
-    if failed is None or (below := r2[failed]) is None:
-        return low, math.inf
-    if learned is None or (above := r2[learned]) is None:
-        return low, math.log(failed)
-    crossing = low + (math.log(failed) - low) * (above - LEARNED) / (above - below)
+    high = math.inf if failed is None or r2_failed is None else math.log(failed)
+    if r2_learned is None or r2_failed is None:
+        return low, high
+    crossing = low + (high - low) * (r2_learned - LEARNED) / (r2_learned - r2_failed)
     return crossing, crossing
 
 
-def needed(k: float) -> float:
-    """The path V below which (m − 2V/ω²)²/m > 1 − 0.9, so that no ReLU network learns k."""
+def least_path_cost(k: float) -> float:
+    """The path V below which no ReLU network of any depth learns k. It is proved where 2k is whole.
+
+    With ω = 2πk and m = 1 − 1/(4k), the paper shows that 1 − R² ≥ (m − 2V/ω²)²/m.
+    """
     m = 1 - 1 / (4 * k)
     return (2 * math.pi * k) ** 2 / 2 * (m - math.sqrt((1 - LEARNED) * m))
 
 
 def ceiling(budget: float) -> float:
-    return brentq(lambda k: needed(k) - budget, 0.25, 1 + math.sqrt(budget))
+    """No ReLU network with this path V learns a multiple of 0.5 above the ceiling."""
+    return brentq(lambda k: least_path_cost(k) - budget, 0.25, 1 + math.sqrt(budget))
 
 
 def off_target(k: float, result: Json) -> float:
@@ -48,122 +65,102 @@ def off_target(k: float, result: Json) -> float:
     return float(np.delete(result["spectrum"], round(2 * k)).max())
 
 
-class Ladders:
-    """log k_max for each seed, looked up by (part, cost, budget, activation, depth)."""
+def load_settings(**stored: Any) -> BaseSettings:
+    """Only a run that trained a network has a seed."""
+    return Settings(**stored) if "seed" in stored else BaseSettings(**stored)
+
+
+class Results:
+    """A sine study's runs, and the k_max that they show."""
 
     def __init__(self, study: Study) -> None:
         self.protocol = Protocol.load(study.config)
-        self.runs = study.runs(lambda **stored: (Settings if "seed" in stored else Problem)(**stored))
-        self.r2: dict[tuple[str, str, float, str, int], dict[int, Ladder]] = defaultdict(dict)
-        for s, result in self.runs:
-            if s.part not in SINGLE:
-                seeds = self.r2[s.part, s.cost, s.strength, s.activation, s.depth]
-                seeds.setdefault(s.seed if isinstance(s, Settings) else 0, {})[s.k] = result["r2"]
-        if any(next_k(r2, self.protocol) for seeds in self.r2.values() for r2 in seeds.values()):
-            raise LookupError("a search for k_max stops short")
+        self.runs = study.runs(load_settings)
+        self.searches: dict[Search, dict[int, R2ByK]] = {}  # the R² values of each search, by seed
+        for settings, result in self.runs:
+            if settings.part in AT_FIXED_K:
+                continue
+            search = Search(
+                settings.part, settings.cost, settings.strength, settings.activation, settings.depth
+            )
+            seed = settings.seed if isinstance(settings, Settings) else 0
+            by_seed = self.searches.setdefault(search, {})
+            by_seed.setdefault(seed, {})[settings.k] = result["r2"]
+        for by_seed in self.searches.values():
+            if any(next_k(r2, self.protocol) is not None for r2 in by_seed.values()):
+                raise LookupError("a search for k_max stops short")
 
-    def __call__(self, part: str, cost: str, budget: float, activation: str, depth: int) -> Sample:
-        seeds = self.r2[part, cost, budget, activation, depth]
-        return Sample(*np.transpose([log_k_max(seeds[seed]) for seed in sorted(seeds)]))
+    def log_k_max(self, part: str, cost: str, budget: float, activation: str, depth: int) -> Sample:
+        by_seed = self.searches[Search(part, cost, budget, activation, depth)]
+        bounds = [log_k_max_bounds(by_seed[seed]) for seed in sorted(by_seed)]
+        low, high = np.transpose(bounds)
+        return Sample(low, high)
 
-    def free(self, depth: int) -> Sample:
-        return self("free", "additive", 0.0, "relu", depth)
+    def by_depth(self, part: str, cost: str, budget: float, activation: str) -> dict[float, Sample]:
+        """log k_max at each of the protocol's depths at which these settings were run."""
+        found: dict[float, Sample] = {}
+        for depth in self.protocol.depths:
+            search = Search(part, cost, budget, activation, depth)
+            if search in self.searches:
+                found[depth] = self.log_k_max(*search)
+        return found
 
-    def gain(self, part: str, cost: str, budget: float, activation: str, depth: int) -> Sample:
-        """log k_max(depth)/k_max(shallowest)."""
-        shallowest = self(part, cost, budget, activation, self.protocol.depths[0])
-        return self(part, cost, budget, activation, depth) - shallowest
+    def without_budget(self, depth: int) -> Sample:
+        """log k_max of ReLU when nothing limits V."""
+        return self.log_k_max("free", "additive", 0.0, "relu", depth)
 
-    def excess(self, part: str, cost: str, budget: float, activation: str) -> Sample:
-        """The deepest networks' gain, beyond ReLU's."""
+    def depth_ratio(self, part: str, cost: str, budget: float, activation: str, depth: int) -> Sample:
+        """The log of k_max at this depth, divided by k_max at the protocol's smallest depth."""
+        deep = self.log_k_max(part, cost, budget, activation, depth)
+        shallow = self.log_k_max(part, cost, budget, activation, self.protocol.depths[0])
+        return deep - shallow
+
+    def ratio_over_relus(self, part: str, cost: str, budget: float, activation: str) -> Sample:
+        """The log of the deepest networks' depth ratio, divided by ReLU's."""
         deepest = self.protocol.depths[-1]
-        relu = self.gain("budget", cost, budget, "relu", deepest)
-        return self.gain(part, cost, budget, activation, deepest) - relu
+        own = self.depth_ratio(part, cost, budget, activation, deepest)
+        relus = self.depth_ratio("budget", cost, budget, "relu", deepest)
+        return own - relus
 
-    def mean_gain(self, cost: str, activation: str, depth: int) -> Sample:
+    def mean_depth_ratio(self, cost: str, activation: str, depth: int) -> Sample:
+        """`depth_ratio`, averaged over the cost's budgets."""
         budgets = self.protocol.budgets(cost)
-        return st.average([self.gain("budget", cost, budget, activation, depth) for budget in budgets])
+        return average([self.depth_ratio("budget", cost, budget, activation, depth) for budget in budgets])
 
-    def mean_excess(self, cost: str, activation: str) -> Sample:
-        return st.average([self.excess("budget", cost, b, activation) for b in self.protocol.budgets(cost)])
+    def mean_ratio_over_relus(self, cost: str, activation: str) -> Sample:
+        """`ratio_over_relus`, averaged over the cost's budgets."""
+        budgets = self.protocol.budgets(cost)
+        return average([self.ratio_over_relus("budget", cost, budget, activation) for budget in budgets])
 
-    def under_path(self) -> dict[tuple[str, str], list[float]]:
+    def path_budgets_run(self) -> dict[tuple[str, str], list[float]]:
         """The path budgets of each part and activation, with the controls on slope last."""
         found = {("budget", name): list(self.protocol.path_budgets) for name in self.protocol.activations}
         for part, budget in self.protocol.slope_controls:
             found.setdefault((part, SLOPES[part]), []).append(budget)
         return found
 
-    def results(self, part: str) -> list[Json]:
-        return [result for s, result in self.runs if s.part == part]
+    def runs_of(self, part: str) -> list[Run[BaseSettings]]:
+        return [run for run in self.runs if run.settings.part == part]
 
-    def learned(self, cost: str) -> list[tuple[Problem, Json]]:
-        """The budget runs that learned their target."""
-        runs = [run for run in self.runs if (run.settings.part, run.settings.cost) == ("budget", cost)]
-        return [(s, result) for s, result in runs if (result["r2"] or 0) >= LEARNED]
+    def learned(self, cost: str) -> list[Run[BaseSettings]]:
+        """The runs at a budget under this cost that learned their target."""
+        found = []
+        for run in self.runs_of("budget"):
+            r2 = run.result["r2"]
+            if run.settings.cost == cost and r2 is not None and r2 >= LEARNED:
+                found.append(run)
+        return found
 
     def badly_optimised(self, cost: str, budget: float, activation: str, depth: int) -> bool:
-        """A deep ReLU network can copy a shallower one. The others get the same benefit of the doubt."""
-        means = {d: self("budget", cost, budget, activation, d).mean for d in self.protocol.depths}
-        return any(means[depth][1] < means[d][0] + math.log(SHORTFALL) for d in means if d < depth)
+        """Whether k_max at this depth is surely below that at a smaller depth.
 
-
-class Doubt(Enum):
-    """Reasons why a flat k_max might be a failure to optimise."""
-
-    WORSE = "the deepest networks did worse than shallower ones"
-    NO_HEADROOM = "they did little better with no budget"
-    UNFINISHED = "doubled steps leave room for a larger ratio"
-
-
-class Finding(NamedTuple):
-    verdict: Verdict
-    doubts: tuple[Doubt, ...] = ()
-
-
-class Question(Enum):
-    """What is asked of every activation's ρ = k_max(deepest)/k_max(shallowest)."""
-
-    SATURATES = "saturates"  # ρ < SATURATION
-    BEYOND = "beyond"  # ρ exceeds both 1 and ReLU's
-
-
-def saturates(gain: Sample) -> Claim:
-    return Claim(gain, below=math.log(SATURATION))
-
-
-def unless_flat(verdict: Verdict, question: Question, k: Ladders, cost: str, activation: str) -> Finding:
-    """A verdict that depth did not help stands only if the controls leave no doubt."""
-    depth, budgets = k.protocol.depths[-1], k.protocol.budgets(cost)
-    if verdict != (Verdict.SUPPORTED if question == Question.SATURATES else Verdict.CONTRADICTED):
-        return Finding(verdict)
-    doubts = []
-    if any(k.badly_optimised(cost, budget, activation, depth) for budget in budgets):
-        doubts.append(Doubt.WORSE)
-    if (k.free(depth) - k("budget", cost, budgets[-1], activation, depth)).mean[0] < math.log(HEADROOM):
-        doubts.append(Doubt.NO_HEADROOM)
-    if (activation, cost) == ("relu", "path"):
-        doubled = k.gain("doubled", cost, budgets[-1], activation, depth)
-        doubts += [Doubt.UNFINISHED] * (doubled.interval[1] >= math.log(SATURATION))
-    return Finding(Verdict.INCONCLUSIVE if doubts else verdict, tuple(doubts))
-
-
-def findings(k: Ladders) -> dict[tuple[str, str, Question], Finding]:
-    """The primary claims for each cost and activation, over all budgets, Holm-corrected as one family."""
-    activations, claims = k.protocol.activations, {}
-    for cost, name in product(COSTS, activations):
-        gain = k.mean_gain(cost, name, k.protocol.depths[-1])
-        claims[cost, name, Question.SATURATES] = [saturates(gain)]
-        if name != "relu" and "relu" in activations:
-            claims[cost, name, Question.BEYOND] = [
-                Claim(gain, above=0),
-                Claim(k.mean_excess(cost, name), above=0),
-            ]
-    verdicts = st.judge(claims, claims)
-    return {key: unless_flat(verdicts[key], key[2], k, *key[:2]) for key in claims}
-
-
-def literal(k: Ladders, cost: str) -> Finding:
-    """That ReLU gains nothing at all. It is not primary."""
-    claim = Claim(k.mean_gain(cost, "relu", k.protocol.depths[-1]), below=0)
-    return unless_flat(claim.verdict(), Question.SATURATES, k, cost, "relu")
+        A deep ReLU network can copy a shallower one, so only bad optimisation can explain that.
+        The other activations get the same benefit of the doubt.
+        """
+        by_depth = self.by_depth("budget", cost, budget, activation)
+        _, at_most = by_depth[depth].mean
+        for other_depth, other in by_depth.items():
+            other_at_least, _ = other.mean
+            if other_depth < depth and at_most < other_at_least + math.log(SHORTFALL):
+                return True
+        return False

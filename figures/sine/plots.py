@@ -1,8 +1,6 @@
-"""The sine study's figures."""
+"""The sine study's figures. Each function draws one, at a width in inches."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import replace
 from itertools import cycle, product
 from typing import Any
 
@@ -11,224 +9,342 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from experiments.arms import ARMS
-from experiments.sine import COSTS, DENSER, SLOPES, midpoints, wave
-from experiments.studies import Study
+from experiments.sine import COSTS, DENSER, SLOPES, Protocol, Settings, midpoints, wave
+from experiments.studies import Json, Study
 
 from .._report import named
-from .._statistics import Sample
-from .._style import GREY, band, legend, log_axis, look, panels
-from .analysis import Ladders, ceiling, needed
+from .._style import GREY, band, legend, log_axis, look, wrapped
+from ._panels import (
+    K_MAX,
+    Line,
+    draw_ceiling,
+    draw_lines,
+    log_x_axis,
+    name_places,
+    shade_untried,
+    share_k_max_axis,
+    spaced_panels,
+)
+from ._summary import percent_change
+from .analysis import Results, least_path_cost
 
-K_MAX = r"$k_\mathrm{max}$"
-
-
-def k_max_line(ax: Axes, x: Sequence[float], samples: list[Sample], **options: Any) -> None:
-    """Geometric means, with a dot for each seed. A hollow triangle is a bound: the ladder ran out."""
-    means = []
-    for at, sample in zip(x, samples, strict=True):
-        k = np.exp(np.where(np.isfinite(sample.low), sample.low, sample.high))
-        k[np.isinf(k)] = np.nan
-        exact, above = sample.low == sample.high, np.isfinite(sample.low)
-        for chosen, marker, size in ((exact, ".", 2), (~exact & above, "^", 7), (~exact & ~above, "v", 7)):
-            dots = {"color": options["color"], "marker": marker, "ms": size, "markerfacecolor": "none"}
-            ax.plot(np.full(chosen.sum(), at), k[chosen], linestyle="", markeredgewidth=0.6, **dots)
-        means.append(np.exp(np.log(k).mean()))
-    ax.plot(x, means, **options)
-    if any((np.isfinite(sample.low) & np.isinf(sample.high)).any() for sample in samples):
-        ax.plot([], [], "^", color=GREY, markerfacecolor="none", markersize=6, label="at least", zorder=3)
+PALE = "#BBBBBB"
+TARGET: dict[str, Any] = {"color": PALE, "linewidth": 2.2, "label": "target"}
+CONTROL_NAMES = {"steep": "steeper ReLU", "gentle": "gentler GELU"}
 
 
-def ceiling_line(ax: Axes, budgets: Sequence[float]) -> None:
-    V = np.geomspace(budgets[0] / 1.15, budgets[-1] * 1.15, 20)
-    ax.plot(V, [ceiling(v) for v in V], color="black", linestyle="--", label="ReLU ceiling, any depth")
+def draw(study: Study, width: float) -> dict[str, Figure]:
+    """Every figure that the study has the runs for, by name."""
+    results = Results(study)
+    figures = {
+        "kmax": k_max_by_budget(results, width),
+        "depth": k_max_by_depth(results, width),
+        "controls": controls(results, width),
+        "fits": fits(results, width),
+    }
+    if not results.protocol.target:
+        figures["amplitudes"] = amplitudes(results, width)
+    if results.protocol.witness_k:
+        figures["witness"] = rescaling(results, width)
+    return figures
 
 
-def share_k_axis(axes: list[Axes]) -> None:
-    for ax in axes:
-        log_axis(ax, "y")
-    low, high = min(ax.get_ylim()[0] for ax in axes) / 1.03, max(ax.get_ylim()[1] for ax in axes) * 1.05
-    fine = (0.5, 1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 12, 16, 32, 64)
-    ticks = fine if high < 4.5 * low else (0.5, 1, 2, 4, 8, 12, 24, 48)
-    for ax in axes:
-        log_axis(ax, "y", [k for k in ticks if low <= k <= high] or [low])
-        ax.set_ylim(low, high)
+def k_max_by_depth(results: Results, width: float) -> Figure:
+    """The figure to start with: k_max against depth, at each cost's smallest budget.
 
+    With several path budgets, a third panel shows how the difference from ReLU changes with the budget.
+    """
+    protocol = results.protocol
+    has_ratios = "relu" in protocol.activations and len(protocol.depths) > 1
+    has_third_panel = has_ratios and len(protocol.path_budgets) > 1
+    figure, axes = spaced_panels(width, 1, 3 if has_third_panel else 2, 2.2)
 
-def k_max(k: Ladders, width: float) -> Figure:
-    activations = k.protocol.activations
-    figure, axes = panels(width, len(COSTS), len(activations), 1.55)
-    for ax, (cost, activation) in zip(axes, product(COSTS, activations), strict=True):
-        budgets = k.protocol.budgets(cost)
-        for i, depth in enumerate(k.protocol.depths):
-            samples = [k("budget", cost, budget, activation, depth) for budget in budgets]
-            apart = np.array(budgets) * 1.025 ** (i - 1)  # so that equal values do not hide each other
-            k_max_line(ax, list(apart), samples, label=f"depth {depth}", **look(i))
-        if cost == "path" and not k.protocol.target:
-            ceiling_line(ax, budgets)
-        log_axis(ax, "x", budgets)
-        ax.set(title=f"{named(activation)}, {cost} cost", xlabel=f"{cost} V", ylabel=K_MAX)
-        ax.set_xlim(budgets[0] / 1.2, budgets[-1] * 1.2)
-    share_k_axis(axes[: len(activations)])
-    share_k_axis(axes[len(activations) :])
-    legend(figure, k.protocol.target or None)
+    for ax, cost in zip(axes[:2], COSTS, strict=True):
+        budget = protocol.budgets(cost)[0]
+        lines = []
+        for part, activation, label, style in activation_looks(results):
+            logs = results.by_depth(part, cost, budget, activation)
+            if part == "budget" and activation == "relu" and cost == "path":
+                logs = {1: results.log_k_max("shallow", cost, budget, activation, 1), **logs}
+            if logs:
+                lines.append(Line(label, style, logs))
+        draw_lines(ax, lines, "depth")
+        if cost == "path" and not protocol.target:
+            draw_ceiling(ax, [budget])
+        share_k_max_axis([ax], f"largest frequency\nlearned, {K_MAX}")
+        shade_untried(ax, protocol.ks[-1])
+
+        title = f"{cost} V held at {budget:g}"
+        if has_ratios:
+            ratio = results.depth_ratio("budget", cost, budget, "relu", protocol.depths[-1])
+            change = percent_change(ratio).replace(" ", "\N{NO-BREAK SPACE}")
+            title += f"\nReLU, from depth {protocol.depths[0]} to {protocol.depths[-1]}: {change}"
+        set_title(ax, title, width)
+
+    if has_third_panel:
+        draw_ratios_over_relus(axes[2], results, width)
+    question = (
+        f"Can a deeper network fit {protocol.target or 'a sine'} at a higher frequency, at the same cost V?"
+    )
+    costs = "The additive V adds up the layers' weights. The path V multiplies them along each path."
+    legend(figure, f"{question}\n{costs}")
     return figure
 
 
-def by_depth(k: Ladders, width: float) -> Figure:
-    """k_max against depth at each cost's smallest budget, and then the gain beyond ReLU's at every budget."""
-    p, lines = k.protocol, k.under_path()
-    compared = "relu" in p.activations and len(p.depths) > 1
-    figure, axes = panels(width, 1, 2 + compared, 1.85)
-    for i, ((part, name), budgets) in enumerate(lines.items()):
-        style = look(i) | {"label": named(name), "linestyle": "-" if part == "budget" else ":"}
-        for ax, cost in zip(axes, COSTS, strict=False):
-            low = p.budgets(cost)[0]
-            found = {d: k(part, cost, low, name, d) for d in p.depths if (part, cost, low, name, d) in k.r2}
-            if (part, name, cost) == ("budget", "relu", "path"):
-                found = {1: k("shallow", cost, low, name, 1)} | found
-            if found:
-                k_max_line(ax, list(found), list(found.values()), **style)
-        if compared and name != "relu":
-            k_max_line(axes[2], budgets, [k.excess(part, "path", b, name) for b in budgets], **style)
-    if not p.target:
-        axes[1].axhline(ceiling(p.path_budgets[0]), color="black", linestyle="--", label="ReLU ceiling")
-    for ax, cost, depths in zip(axes, COSTS, (p.depths, sorted({1, *p.depths})), strict=False):
-        log_axis(ax, "x", depths)
-        share_k_axis([ax])
-        ax.set(title=f"{cost} V = {p.budgets(cost)[0]:g}", xlabel="depth", ylabel=K_MAX)
-    if compared:
-        axes[2].axhline(1, color=look(p.activations.index("relu"))["color"], zorder=1)
-        log_axis(axes[2], "x", p.path_budgets)
-        title = f"gain from depth {p.depths[0]} to {p.depths[-1]}"
-        axes[2].set(title=title, xlabel="path V", ylabel="÷ ReLU's gain")
-    legend(figure, p.target or None)
+def activation_looks(results: Results) -> list[tuple[str, str, str, dict[str, Any]]]:
+    """The part, activation, label and style of each line. The controls on slope are dotted."""
+    looks = []
+    for i, (part, activation) in enumerate(results.path_budgets_run()):
+        if part == "budget":
+            looks.append((part, activation, named(activation), look(i)))
+        else:
+            label = f"{CONTROL_NAMES[part]}: {named(activation)}"
+            looks.append((part, activation, label, look(i) | {"linestyle": ":"}))
+    return looks
+
+
+def draw_ratios_over_relus(ax: Axes, results: Results, width: float) -> None:
+    """Each activation's depth ratio divided by ReLU's, against the path budget."""
+    protocol = results.protocol
+    lines = []
+    for part, activation, label, style in activation_looks(results):
+        if activation == "relu":
+            ax.axhline(1, color=style["color"], zorder=1)
+            continue
+        budgets = results.path_budgets_run()[part, activation]
+        logs = {budget: results.ratio_over_relus(part, "path", budget, activation) for budget in budgets}
+        lines.append(Line(label, style, logs))
+    draw_lines(ax, lines, "path V")
+    set_title(ax, f"from depth {protocol.depths[0]} to {protocol.depths[-1]},\nat each path V", width)
+    ax.set_ylabel(f"ratio of {K_MAX},\ndivided by ReLU's")
+
+
+def set_title(ax: Axes, title: str, width: float) -> None:
+    """A title that is wrapped to its panel's share of the figure's width."""
+    ax.set_title(wrapped(title, 1.3 * ax.get_position().width * width))
+
+
+def k_max_by_budget(results: Results, width: float) -> Figure:
+    """A panel for each cost and activation, with a line for each depth."""
+    protocol = results.protocol
+    columns = len(protocol.activations)
+    figure, axes = spaced_panels(width, len(COSTS), columns, 1.55)
+    for ax, (cost, activation) in zip(axes, product(COSTS, protocol.activations), strict=True):
+        budgets = protocol.budgets(cost)
+        lines = []
+        for i, depth in enumerate(protocol.depths):
+            logs = {
+                budget: results.log_k_max("budget", cost, budget, activation, depth) for budget in budgets
+            }
+            lines.append(Line(f"depth {depth}", look(i), logs))
+        draw_lines(ax, lines, f"{cost} V")
+        if cost == "path" and not protocol.target:
+            draw_ceiling(ax, budgets)
+        ax.set_title(f"{named(activation)}, {cost} cost")
+    share_k_max_axis(axes[:columns])
+    share_k_max_axis(axes[columns:])
+    legend(figure, protocol.target or None)
     return figure
 
 
-def controls(k: Ladders, width: float) -> Figure:
-    figure, axes = panels(width, 1, 3, 1.6)
-    depths, budgets = k.protocol.depths, k.protocol.path_budgets
-    wide = {"color": "#BBBBBB", "linewidth": 4, "marker": ""}
-    for part, label, style in (("convex", "convex optimum", wide), ("shallow", "trained", look(0))):
-        samples = [k(part, "path", budget, "relu", 1) for budget in budgets]
-        k_max_line(axes[0], budgets, samples, label=label, **style)
-    if not k.protocol.target:
-        ceiling_line(axes[0], budgets)
-    log_axis(axes[0], "x", budgets)
-    axes[0].set(title="Depth 1", xlabel="path V", ylabel=K_MAX)
+def controls(results: Results, width: float) -> Figure:
+    """Depth 1 against its convex optimum. Then the other controls, at each cost's largest budget."""
+    protocol = results.protocol
+    height = 1.7 if len(protocol.depths) > 1 else 2.3  # With one depth, the lines' names stand below them.
+    figure, axes = spaced_panels(width, 1, 3, height)
+
+    budgets = protocol.path_budgets
+    optimum = {budget: results.log_k_max("convex", "path", budget, "relu", 1) for budget in budgets}
+    trained = {budget: results.log_k_max("shallow", "path", budget, "relu", 1) for budget in budgets}
+    broad = {"color": PALE, "linewidth": 4, "marker": "o", "markersize": 5}
+    draw_lines(axes[0], [Line("best possible", broad, optimum), Line("trained", look(0), trained)], "path V")
+    if not protocol.target:
+        draw_ceiling(axes[0], budgets)
+    axes[0].set_title("ReLU, depth 1")
+
+    shown = [("budget", "relu", "trained"), ("doubled", "relu", "2× steps")]
+    shown += [(part, activation, named(activation)) for part, activation in SLOPES.items()]
+    without_budget = results.by_depth("free", "additive", 0.0, "relu")
     for ax, cost in zip(axes[1:], COSTS, strict=True):
-        top = k.protocol.budgets(cost)[-1]
-        lines = [("budget", "relu", "trained"), ("doubled", "relu", "2× steps")]
-        lines += [(part, activation, named(activation)) for part, activation in SLOPES.items()]
-        for i, (part, activation, label) in enumerate(lines):
-            if shown := [depth for depth in depths if (part, cost, top, activation, depth) in k.r2]:
-                samples = [k(part, cost, top, activation, depth) for depth in shown]
-                k_max_line(ax, list(np.array(shown) * 1.04 ** (i - 1)), samples, label=label, **look(i))
-        k_max_line(ax, depths, [k.free(depth) for depth in depths], label="no budget", **look(4))
-        if cost == "path" and not k.protocol.target:
-            ax.axhline(ceiling(top), color="black", linestyle="--")
-        log_axis(ax, "x", depths)
-        ax.set(title=f"ReLU, {cost} V = {top:g}", xlabel="depth", ylabel=K_MAX)
-    share_k_axis(axes[:1])
-    share_k_axis(axes[1:])
-    legend(figure, k.protocol.target or None)
+        budget = protocol.budgets(cost)[-1]
+        lines = []
+        for i, (part, activation, label) in enumerate(shown):
+            logs = results.by_depth(part, cost, budget, activation)
+            if logs:
+                lines.append(Line(label, look(i), logs))
+        lines.append(Line("no budget", look(len(shown)), without_budget))
+        draw_lines(ax, lines, "depth")
+        if cost == "path" and not protocol.target:
+            draw_ceiling(ax, [budget])
+        ax.set_title(f"ReLU, {cost} V = {budget:g}")
+
+    share_k_max_axis(axes[:1])
+    share_k_max_axis(axes[1:])
+    legend(figure, protocol.target or None)
     return figure
+
+
+def fits(results: Results, width: float) -> Figure:
+    """The first seed's fits at the largest budgets, each above its spectrum."""
+    protocol = results.protocol
+    columns = [("additive", protocol.activations[0])]
+    columns += [("path", activation) for activation in protocol.activations[:2]]
+    figure, axes = spaced_panels(width, 2, len(columns), 1.3)
+    for column, (cost, activation) in enumerate(columns):
+        curves = axes[column]
+        spectra = axes[len(columns) + column]
+        budget = protocol.budgets(cost)[-1]
+        k, by_depth = fits_to_show(results, cost, budget, activation)
+        size = draw_target(curves, k, by_depth[protocol.depths[0]])
+        for i, depth in enumerate(protocol.depths):
+            result = by_depth.get(depth, {})
+            if "curve" not in result:  # This depth diverged, or its search never tried this k.
+                continue
+            draw_curve(curves, result["curve"], color=look(i)["color"], linewidth=0.8)
+            up_to_4k = result["spectrum"][: round(8 * k) + 1]
+            frequencies = np.arange(len(up_to_4k)) / 2
+            style = look(i) | {"linewidth": 0.6, "markersize": 2, "label": f"depth {depth}"}
+            spectra.plot(frequencies, np.maximum(up_to_4k, 1e-4 * size), **style)
+        curves.set_title(f"{named(activation)}, {cost} V = {budget:g}")
+        curves.set(xlabel="x", ylabel=f"f(x), at k = {k:g}", xticks=[-1, 0, 1])
+        spectra.set(xlabel="frequency", ylabel="amplitude", ylim=(7e-5 * size, 2 * size))
+        spectra.set_xticks([0, k, 2 * k, 3 * k, 4 * k], [f"{multiple * k:g}" for multiple in range(5)])
+        log_axis(spectra, "y")
+        spectra.locator_params(axis="y", numticks=3)
+    legend(figure, protocol.target or None)
+    return figure
+
+
+def fits_to_show(
+    results: Results, cost: str, budget: float, activation: str
+) -> tuple[float, dict[int, Json]]:
+    """A frequency, and the first seed's result there at each depth.
+
+    It is the largest of the protocol's first three frequencies that the shallowest network tried.
+    """
+    protocol = results.protocol
+    by_k: dict[float, dict[int, Json]] = defaultdict(dict)
+    for settings, result in results.runs_of("budget"):
+        is_first_seed = isinstance(settings, Settings) and settings.seed == protocol.seeds[0]
+        if is_first_seed and (settings.cost, settings.strength, settings.activation) == (
+            cost,
+            budget,
+            activation,
+        ):
+            by_k[settings.k][settings.depth] = result
+    k = max(k for k in protocol.ks[:3] if protocol.depths[0] in by_k[k])
+    return k, by_k[k]
+
+
+def draw_target(ax: Axes, k: float, result: Json) -> float:
+    """Draw what a run was fitted to, and return its largest absolute value."""
+    y = result["target_curve"] if "target_curve" in result else wave(k, curve_points(1024))
+    draw_curve(ax, y, **TARGET)
+    return float(np.abs(y).max())
+
+
+def draw_curve(ax: Axes, y: list[float] | np.ndarray, **style: Any) -> None:
+    ax.plot(curve_points(len(y)), y, **style)
 
 
 def curve_points(n: int) -> np.ndarray:
+    """The n points of the held-out grid at which a run stores its curve."""
     return midpoints(DENSER * n)[::DENSER]
 
 
-def fits(ladders: Ladders, width: float) -> Figure:
-    """The first seed at the largest budgets, each at the last rung of `ks` that its shallowest net tried."""
-    p, results = ladders.protocol, {replace(s, target=""): result for s, result in ladders.runs}
-    cases = list(dict.fromkeys([("additive", p.activations[0]), *(("path", a) for a in p.activations[:2])]))
-    figure, axes = panels(width, 2, len(cases), 1.2)
-    for (cost, activation), top, bottom in zip(cases, axes, axes[len(cases) :], strict=False):
-        budget = p.budgets(cost)[-1]
-        cell = replace(p.cell("budget", cost, budget, p.depths[0], p.seeds[0]), activation=activation)
-        k = max(k for k in p.ks[:3] if replace(cell, k=k) in results)
-        if p.target:
-            y = np.array(results[replace(cell, k=k)]["target_curve"])
-            x = curve_points(len(y))
+def rescaling(results: Results, width: float) -> Figure:
+    """A network that is rescaled to an additive budget, beside one that is trained there.
+
+    The second panel shows the path V that training reaches at that budget, against the k that it learned.
+    """
+    protocol = results.protocol
+    budget = protocol.additive_budgets[0]
+    learned = [run for run in results.learned("additive") if run.settings.strength == budget]
+    learned_ks = sorted({settings.k for settings, _ in learned})
+    has_second_panel = len(learned_ks) > 1
+    figure, axes = spaced_panels(width, 1, 2 if has_second_panel else 1, 1.6)
+    for ax in axes:
+        ax.set_title(f"additive V = {budget:g}")
+
+    rescaled = results.runs_of("witness")[0].result
+    trained = results.runs_of("rival")[0].result
+    draw_target(axes[0], protocol.witness_k, rescaled)
+    for result, label, colour in ((rescaled, "rescaled", "black"), (trained, "trained", look(3)["color"])):
+        if "curve" in result:
+            draw_curve(axes[0], result["curve"], color=colour, linewidth=0.8, label=label)
+    axes[0].set(xlabel="x", ylabel="f(x), at depth 2", xticks=[-1, 0, 1])
+
+    if has_second_panel:
+        ax = axes[1]
+        for i, depth in enumerate(protocol.depths):
+            runs = [run for run in learned if run.settings.depth == depth]
+            shift = 1.04 ** (i - 1)  # so that no depth hides another
+            ks = [settings.k * shift for settings, _ in runs]
+            path_costs = [result["V_path"] for _, result in runs]
+            dots = look(i) | {"linestyle": "", "markersize": 2.5, "markeredgewidth": 0}
+            ax.plot(ks, path_costs, label=f"depth {depth}", **dots)
+        if not protocol.target:
+            between = np.geomspace(learned_ks[0], learned_ks[-1], 20)
+            ax.plot(between, [least_path_cost(k) for k in between], "k--", label="least for ReLU")
+        inner_ticks = [k for k in protocol.ks if learned_ks[0] < k < learned_ks[-1]]
+        log_x_axis(ax, [learned_ks[0], *inner_ticks, learned_ks[-1]])
+        log_axis(ax, "y")
+        ax.set(xlabel="k learned", ylabel="path V")
+    legend(figure, protocol.target or None)
+    return figure
+
+
+def amplitudes(results: Results, width: float) -> Figure:
+    """How much of the target's frequency each regulariser lets through, with a panel for each depth.
+
+    Bands span all activations and seeds. A run that diverged or collapsed is a cross, and is in no band.
+    With only one frequency, the regularisers stand side by side.
+    """
+    protocol = results.protocol
+    ks = protocol.sweep_ks
+    looks = regulariser_looks(protocol)
+    found = defaultdict(list)
+    for settings, result in results.runs_of("sweep"):
+        amplitude = result["amplitude"] if result["status"] == "ok" else np.nan
+        found[settings.depth, settings.arm, settings.strength, settings.k].append(amplitude)
+
+    figure, axes = spaced_panels(width, 1, len(protocol.depths), 1.35 if len(ks) > 1 else 2.1)
+    for ax, depth in zip(axes, protocol.depths, strict=True):
+        failed_at: list[float] = []
+        for place, ((arm, strength), style) in enumerate(looks.items()):
+            by_k = np.array([found[depth, arm, strength, k] for k in ks])
+            xs = np.array(ks if len(ks) > 1 else [place])
+            band(ax, xs, by_k, **style)
+            if len(ks) == 1:  # A band has no width here, so a bar shows the range.
+                ax.vlines(place, np.fmin.reduce(by_k[0]), np.fmax.reduce(by_k[0]), color=style["color"])
+            failed_at.extend(xs[np.isnan(by_k).any(axis=1)])
+        if failed_at:
+            zeros = np.zeros(len(failed_at))
+            ax.plot(failed_at, zeros, "X", color="black", markersize=5, label="diverged or collapsed")
+        if len(ks) > 1:
+            log_x_axis(ax, ks)
+            ax.set(xlabel="target's k", ylabel="amplitude at k")
         else:
-            y = wave(k, x := np.linspace(-1, 1, 600))
-        top.plot(x, y, color="#BBBBBB", linewidth=2.2, label="target")
-        size = np.abs(y).max()
-        for i, depth in enumerate(p.depths):
-            if "curve" not in (run := results.get(replace(cell, k=k, depth=depth), {})):
-                continue
-            style = look(i)
-            top.plot(curve_points(len(run["curve"])), run["curve"], color=style["color"], linewidth=0.8)
-            spectrum = np.maximum(run["spectrum"], 1e-4 * size)[: round(8 * k) + 1]
-            style |= {"linewidth": 0.6, "markersize": 2, "label": f"depth {depth}"}
-            bottom.plot(np.arange(len(spectrum)) / 2, spectrum, **style)
-        top.set(title=f"{named(activation)}, {cost} V = {budget:g}", xlabel=f"x, at k = {k:g}", ylabel="f(x)")
-        top.set_xticks([-1, 0, 1])
-        bottom.set(xlabel="frequency", ylabel="amplitude", ylim=(7e-5 * size, 2 * size))
-        log_axis(bottom, "y")
-    legend(figure, p.target or None)
-    return figure
-
-
-def witness(k: Ladders, width: float) -> Figure:
-    """The first seed's two networks, and the path V that training reaches at the same additive V."""
-    p, budget = k.protocol, k.protocol.additive_budgets[0]
-    figure, (left, right) = panels(width, 1, 2, 1.6)
-    rescaled, trained = k.results("witness")[0], k.results("rival")[0]
-    y = rescaled["target_curve"] if p.target else wave(p.witness_k, curve_points(1024))
-    left.plot(curve_points(len(y)), y, color="#BBBBBB", linewidth=2.2, label="target")
-    for run, label, colour in ((rescaled, "rescaled", "black"), (trained, "trained", look(3)["color"])):
-        if "curve" in run:
-            left.plot(curve_points(len(run["curve"])), run["curve"], color=colour, linewidth=0.8, label=label)
-    left.set(title=f"additive V = {budget:g}", xlabel="x", ylabel="f(x), at depth 2", xticks=[-1, 0, 1])
-    fitted = [(s, result["V_path"]) for s, result in k.learned("additive") if s.strength == budget]
-    for i, depth in enumerate(p.depths):
-        dots = np.reshape([(s.k * 1.04 ** (i - 1), V) for s, V in fitted if s.depth == depth], (-1, 2))
-        right.plot(*dots.T, ls="", markersize=2.5, markeredgewidth=0, label=f"depth {depth}", **look(i))
-    if not p.target:
-        ks = np.geomspace(p.ks[0], p.ks[-1], 20)
-        right.plot(ks, [needed(one) for one in ks], "k--", label="least for ReLU")
-    log_axis(right, "x", p.ks)
-    log_axis(right, "y")
-    right.set(title=f"additive V = {budget:g}", xlabel="k learned", ylabel="path V")
-    legend(figure, p.target or None)
-    return figure
-
-
-def amplitudes(ladders: Ladders, width: float) -> Figure:
-    """Bands span all activations and seeds. A run that diverged or collapsed is a cross, and in no band."""
-    p, found = ladders.protocol, defaultdict(list)
-    failed: dict[int, list[float]] = defaultdict(list)
-    for s, result in ladders.runs:
-        if s.part == "sweep":
-            ok = result["status"] == "ok"
-            found[s.arm, s.strength, s.depth, s.k].append(result["amplitude"] if ok else np.nan)
-            failed[s.depth] += [s.k] * (not ok)
-    lams = p.strengths("additive") if "additive" in p.arms else ()
-    lines = [("additive", lam, f"λ = {lam:g}", look(i)) for i, lam in enumerate(lams)]
-    for arm, marker in zip((arm for arm in p.arms if arm not in ("none", "additive")), cycle("x+1234")):
-        for i, strength in enumerate(reversed(p.strengths(arm))):
-            style = {"color": GREY if i else "black", "ls": ":" if i else "--", "marker": marker, "lw": 0.7}
-            lines.append((arm, strength, f"{ARMS[arm].label} {strength:g}", style | {"markersize": 4}))
-    figure, axes = panels(width, 1, len(p.depths), 1.35)
-    for ax, depth in zip(axes, p.depths, strict=True):
-        for arm, strength, label, style in lines:
-            band(ax, p.sweep_ks, [found[arm, strength, depth, k] for k in p.sweep_ks], label=label, **style)
-        if ks := failed[depth]:
-            ax.plot(ks, np.zeros(len(ks)), "X", color="black", markersize=5, label="diverged or collapsed")
-        log_axis(ax, "x", p.sweep_ks)
-        ax.set(title=f"depth {depth}", xlabel="target's k", ylabel="amplitude at k", ylim=(-0.05, 1.1))
+            name_places(ax, [style["label"] for style in looks.values()])
+            ax.set_ylabel(f"amplitude at k = {ks[0]:g}")
+        ax.set(title=f"depth {depth}", ylim=(-0.05, 1.1))
     legend(figure)
     return figure
 
 
-def draw(study: Study, width: float) -> dict[str, Figure]:
-    k = Ladders(study)
-    plots: dict[str, Callable[[Ladders, float], Figure]]
-    plots = {"kmax": k_max, "depth": by_depth, "controls": controls, "fits": fits}
-    if not k.protocol.target:
-        plots["amplitudes"] = amplitudes
-    if k.protocol.witness_k:
-        plots["witness"] = witness
-    return {name: plot(k, width) for name, plot in plots.items()}
+def regulariser_looks(protocol: Protocol) -> dict[tuple[str, float], dict[str, Any]]:
+    """The style of each regulariser and strength. Only the additive V is in colour."""
+    looks = {}
+    if "additive" in protocol.arms:
+        for i, lam in enumerate(protocol.strengths("additive")):
+            looks["additive", lam] = look(i) | {"label": f"λ = {lam:g}"}
+    others = [arm for arm in protocol.arms if arm != "additive"]
+    for arm, marker in zip(others, cycle("*x+1234")):
+        for strength in reversed(protocol.strengths(arm)):
+            label = f"{ARMS[arm].label} {strength:g}" if strength else ARMS[arm].label
+            style = {"label": label, "marker": marker, "markersize": 4, "linewidth": 0.7}
+            if strength == protocol.strengths(arm)[-1]:
+                looks[arm, strength] = style | {"color": "black", "linestyle": "--"}
+            else:
+                looks[arm, strength] = style | {"color": GREY, "linestyle": ":"}
+    return looks

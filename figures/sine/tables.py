@@ -1,7 +1,6 @@
-"""The sine study's tables, and the numbers that a text may quote."""
+"""The sine study's tables. `report.quote` returns its text, and also keeps it as a macro under its key."""
 
 import math
-from collections import defaultdict
 from itertools import product
 
 import numpy as np
@@ -10,219 +9,344 @@ from experiments.arms import ARMS
 from experiments.sine import COSTS, LEARNED, SLOPES
 from experiments.studies import Json, Study
 
-from .. import _statistics as st
 from .._report import Report, Table, named
-from .._statistics import MIN_SEEDS, TOO_FEW_SEEDS, Sample, describe, number
-from .analysis import SATURATION, Doubt, Ladders, Question, ceiling, findings, literal, off_target
+from .._statistics import MIN_SEEDS, Sample, Verdict, average, describe, number
+from ._summary import summary
+from ._verdicts import SATURATION, Doubt, Findings, Question, findings, relu_gains_nothing
+from .analysis import Results, ceiling, off_target
 
 
-def k_max_table(k: Ladders, report: Report) -> Table:
-    p, rows, flagged = k.protocol, [], False
-    for cost in COSTS:
-        for budget, activation in product(p.budgets(cost), p.activations):
-            row = [cost, f"{budget:g}", named(activation)]
-            for depth in p.depths:
-                sample = k("budget", cost, budget, activation, depth)
-                report.quote(f"kmax/{cost}/{budget:g}/{activation}/{depth}", describe(sample, True, False))
-                flagged |= (flag := k.badly_optimised(cost, budget, activation, depth))
-                row.append(describe(sample, logs=True) + "*" * flag)
-            if not p.target:
-                top = report.quote(f"ceiling/{budget:g}", number(ceiling(budget))) if cost == "path" else ""
-                row.append(top if activation == "relu" else "")
+def analyse(study: Study) -> Report:
+    """Every table that the study has the runs for, its macros, and the sentences that sum it up."""
+    results = Results(study)
+    protocol = results.protocol
+    report = Report(f"{protocol.target or 'sine'}\n{protocol.steps:,} steps")
+    quote_overview(results, report)
+
+    report.tables.append(sweep_table(results, report))
+    report.tables.append(controls_table(results, report))
+    report.tables.append(k_max_table(results, report))
+    if not protocol.target:
+        report.tables.append(spectrum_table(results, report))
+    if protocol.witness_k:
+        report.tables.append(rescaling_table(results, report))
+    if len(protocol.depths) > 1:
+        if "relu" in protocol.activations:
+            report.tables.append(room_table(results, report))
+        report.tables.append(depth_ratio_table(results, report))
+        report.tables.append(verdict_table(results, report))
+    report.quote("answer", summary(results))
+    return report
+
+
+def quote_overview(results: Results, report: Report) -> None:
+    """The macros that belong to no table."""
+    protocol = results.protocol
+    report.quote("width", f"{protocol.width:g}")
+    report.quote("steps", f"{protocol.steps:g}")
+    report.quote("lr", f"{protocol.lr:g}")
+    report.quote("seeds", str(len(protocol.seeds)))
+    report.quote("runs", f"{len(results.runs):,}")
+    report.quote("diverged", str(count(results, "diverged")))
+    report.quote("collapsed", str(count(results, "collapsed")))
+    for depth in protocol.depths:
+        learned = [result for settings, result in results.learned("additive") if settings.depth == depth]
+        report.quote(f"pathV/{depth}", number(median(learned, "V_path"), 2))
+
+
+def sweep_table(results: Results, report: Report) -> Table:
+    """What each regulariser and strength lets through at the sweep's largest frequency."""
+    protocol = results.protocol
+    k = protocol.sweep_ks[-1]
+    rows = []
+    for depth in protocol.depths:
+        by_regulariser: dict[tuple[str, float], list[Json]] = {}
+        for settings, result in results.runs_of("sweep"):
+            if settings.depth == depth and settings.k == k:
+                by_regulariser.setdefault((settings.arm, settings.strength), []).append(result)
+        for (arm, strength), tried in by_regulariser.items():
+            sound = [result for result in tried if result["status"] == "ok"]
+            key = f"sweep/{arm}/{strength:g}/{depth}"
+            row = [str(depth), ARMS[arm].label, number(strength, 1) if strength else ""]
+            row.append(report.quote(f"{key}/r2", decimals(median(sound, "r2"), 2)))
+            for cost in COSTS:
+                row.append(report.quote(f"{key}/{cost}", number(median(sound, f"V_{cost}"), 2)))
+            row.append(report.quote(f"{key}/failed", str(len(tried) - len(sound))))
             rows.append(row)
-    title = f"k_max: the largest frequency learned (held-out R² ≥ {LEARNED}) at a fixed V"
-    other = f"The target is {p.target}. The ceiling and the amplitudes hold only for the sine"
-    notes = [
-        f"{other}, and are left out." if p.target else "ceiling: no ReLU network of any depth passes it."
-    ]
-    notes += [
-        "*: worse than a shallower network, so taken as badly optimised. That is not saturation."
-    ] * flagged
-    header = ["cost", "V", "activation", *(f"depth {depth}" for depth in p.depths)]
-    header += [] if p.target else ["ceiling"]
-    return Table("kmax", title, header, rows, 3, notes)
+    title = f"The λ sweep at k = {k:g}: medians over activations and seeds, without the failed runs"
+    header = ["depth", "regulariser", "strength", "R²", "additive V", "path V", "failed"]
+    note = (
+        f"Of all {len(results.runs)} runs, {count(results, 'diverged')} diverged "
+        f"and {count(results, 'collapsed')} collapsed to a constant."
+    )
+    return Table("sweep", title, header, rows, left=3, notes=[note])
 
 
-def controls_table(k: Ladders, report: Report) -> Table:
-    p, top, rows = k.protocol, k.protocol.path_budgets[-1], []
+def controls_table(results: Results, report: Report) -> Table:
+    """Each control's k_max, against that of the run which it checks."""
+    protocol = results.protocol
+    largest = protocol.path_budgets[-1]
+    rows = []
 
-    def add(key: str, label: str, sample: Sample, against: str, other: Sample | None) -> None:
-        row = [label, report.quote(f"control/{key}", describe(sample, logs=True, interval=False)), "", "", ""]
-        if other is not None:
-            ratio = report.quote(f"control/{key}/ratio", describe(sample - other, logs=True))
-            row[2:] = against, describe(other, logs=True, interval=False), ratio
-        rows.append(row)
+    def add_row(key: str, label: str, control: Sample, other_label: str, other: Sample | None) -> None:
+        k_max = report.quote(f"control/{key}", mean(control))
+        if other is None:
+            rows.append([label, k_max, "", "", ""])
+        else:
+            ratio = report.quote(f"control/{key}/ratio", with_interval(control - other))
+            rows.append([label, k_max, other_label, mean(other), ratio])
 
     def relu(cost: str, budget: float, depth: int) -> Sample | None:
-        return k("budget", cost, budget, "relu", depth) if "relu" in p.activations else None
+        if "relu" not in protocol.activations:
+            return None
+        return results.log_k_max("budget", cost, budget, "relu", depth)
 
-    for d in p.depths:
-        add(f"free/{d}", f"no budget, depth {d}", k.free(d), f"path V = {top:g}", relu("path", top, d))
-    for budget in p.path_budgets:
-        shallow, convex = (k(part, "path", budget, "relu", 1) for part in ("shallow", "convex"))
-        add(f"shallow/{budget:g}", f"depth 1, path V = {budget:g}", shallow, "convex optimum", convex)
-    for _, cost, budget, _, depth in sorted(key for key in k.r2 if key[0] == "doubled"):
-        label, doubled = f"{cost} V = {budget:g}, depth {depth}", k("doubled", cost, budget, "relu", depth)
-        add(f"doubled/{cost}/{depth}", f"2× steps, {label}", doubled, "1× steps", relu(cost, budget, depth))
-    for (part, budget), depth in product(p.slope_controls, p.depths):
-        key, sample = f"{part}/{depth}", k(part, "path", budget, SLOPES[part], depth)
+    for depth in protocol.depths:
+        control = results.without_budget(depth)
+        label = f"no budget, depth {depth}"
+        add_row(f"free/{depth}", label, control, f"path V = {largest:g}", relu("path", largest, depth))
+
+    for budget in protocol.path_budgets:
+        control = results.log_k_max("shallow", "path", budget, "relu", 1)
+        optimum = results.log_k_max("convex", "path", budget, "relu", 1)
+        add_row(f"shallow/{budget:g}", f"depth 1, path V = {budget:g}", control, "convex optimum", optimum)
+
+    for search in sorted(results.searches):
+        part, cost, budget, _, depth = search
+        if part == "doubled":
+            control = results.log_k_max(*search)
+            label = f"2× steps, {cost} V = {budget:g}, depth {depth}"
+            add_row(f"doubled/{cost}/{depth}", label, control, "1× steps", relu(cost, budget, depth))
+
+    for (part, budget), depth in product(protocol.slope_controls, protocol.depths):
+        control = results.log_k_max(part, "path", budget, SLOPES[part], depth)
+        key = f"{part}/{depth}" if budget == largest else f"{part}/{depth}/{budget:g}"
         label = f"{named(SLOPES[part])}, path V = {budget:g}, depth {depth}"
-        add(key if budget == top else f"{key}/{budget:g}", label, sample, "ReLU", relu("path", budget, depth))
+        add_row(key, label, control, "ReLU", relu("path", budget, depth))
+
     for part, activation in (("steep", "steep_relu"), ("doubled", "relu")):
-        gain = k.gain(part, "path", top, activation, p.depths[-1])
-        report.quote(f"control/{part}/gain", describe(gain, logs=True))
+        ratio = results.depth_ratio(part, "path", largest, activation, protocol.depths[-1])
+        report.quote(f"control/{part}/gain", with_interval(ratio))
+
     header = ["control", "k_max", "against", "its k_max", "ratio"]
     return Table("controls", "Controls, on ReLU unless they name another activation", header, rows)
 
 
-def room_table(k: Ladders, report: Report) -> Table:
-    """ReLU's gain from depth, beside what there was to gain."""
-    p, first = k.protocol, k.protocol.depths[0]
-    rows: dict[tuple[str, str], list[Sample]] = defaultdict(list)
-    for budget in p.path_budgets:
-        reached = k("budget", "path", budget, "relu", first)
-        rows["step", f"depth {first} ÷ 1"].append(reached - k("shallow", "path", budget, "relu", 1))
-        rows["gain", f"depth {p.depths[-1]} ÷ {first}"].append(
-            k.gain("budget", "path", budget, "relu", p.depths[-1])
+def k_max_table(results: Results, report: Report) -> Table:
+    """k_max at every budget, activation and depth."""
+    protocol = results.protocol
+    rows = []
+    any_starred = False
+    for cost in COSTS:
+        for budget, activation in product(protocol.budgets(cost), protocol.activations):
+            row = [cost, f"{budget:g}", named(activation)]
+            for depth in protocol.depths:
+                log_k_max = results.log_k_max("budget", cost, budget, activation, depth)
+                report.quote(f"kmax/{cost}/{budget:g}/{activation}/{depth}", mean(log_k_max))
+                text = with_interval(log_k_max)
+                if results.badly_optimised(cost, budget, activation, depth):
+                    text += "*"
+                    any_starred = True
+                row.append(text)
+            if not protocol.target:
+                row.append(ceiling_entry(cost, budget, activation, report))
+            rows.append(row)
+
+    title = f"k_max: the largest frequency learned (held-out R² ≥ {LEARNED}) at a fixed V"
+    header = ["cost", "V", "activation", *(f"depth {depth}" for depth in protocol.depths)]
+    if protocol.target:
+        only_sine = "The ceiling and the amplitudes hold only for the sine, and are left out."
+        notes = [f"The target is {protocol.target}. {only_sine}"]
+    else:
+        header.append("ceiling")
+        notes = ["ceiling: no ReLU network of any depth learns a multiple of 0.5 above it."]
+    if any_starred:
+        notes.append(
+            "*: worse than a shallower network, so taken as badly optimised. That is not saturation."
         )
-        if not p.target:
-            rows["ceiling", f"ceiling ÷ depth {first}"].append(
-                Sample.exact([math.log(ceiling(budget))]) - reached
-            )
-    cells = []
-    for (key, label), samples in rows.items():
-        overall = report.quote(f"room/{key}", describe(st.average(samples), logs=True))
-        cells.append([label, *(describe(sample, logs=True) for sample in samples), overall])
-    header = ["ratio of k_max", *(f"V = {budget:g}" for budget in p.path_budgets), "all budgets"]
-    return Table("room", "What depth gains for ReLU under the path cost, and what it could", header, cells)
+    return Table("kmax", title, header, rows, left=3, notes=notes)
 
 
-def gains_table(k: Ladders, report: Report) -> Table:
-    p, rows = k.protocol, []
-    for (part, name), budgets in k.under_path().items():
-        gains, excess = dict.fromkeys(p.path_budgets, ""), dict.fromkeys(p.path_budgets, "")
+def ceiling_entry(cost: str, budget: float, activation: str, report: Report) -> str:
+    """Each path budget has a macro for its ceiling, but the table shows it only beside ReLU."""
+    if cost != "path":
+        return ""
+    text = report.quote(f"ceiling/{budget:g}", number(ceiling(budget)))
+    return text if activation == "relu" else ""
+
+
+def spectrum_table(results: Results, report: Report) -> Table:
+    """How much of a learned fit lies at the target's frequency, and how much at any other."""
+    rows = []
+    for cost, depth in product(COSTS, [*results.protocol.depths, "all"]):
+        runs = [run for run in results.learned(cost) if depth == "all" or run.settings.depth == depth]
+        at_k = [result["amplitude"] for _, result in runs] or [math.nan]
+        elsewhere = [off_target(settings.k, result) for settings, result in runs] or [math.nan]
+        values = {"on": np.median(at_k), "off": np.median(elsewhere), "off/largest": max(elsewhere)}
+        row = [cost, str(depth), str(len(runs))]
+        for name, value in values.items():
+            row.append(report.quote(f"spectrum/{cost}/{depth}/{name}", decimals(float(value), 3)))
+        rows.append(row)
+    title = "Held-out Fourier amplitudes of the budget runs that learned their k"
+    header = ["cost", "depth", "runs", "at k, median", "largest elsewhere, median", "and its maximum"]
+    return Table("spectrum", title, header, rows, left=2)
+
+
+def rescaling_table(results: Results, report: Report) -> Table:
+    """A network that is trained at an additive budget, against one that is rescaled to it."""
+    rows = []
+    for part, label in (("rival", "trained at that V"), ("witness", "trained freely, then rescaled")):
+        found = [result for _, result in results.runs_of(part)]
+        r2 = [result["r2"] for result in found if result["r2"] is not None] or [math.nan]
+        row = [label]
+        row.append(report.quote(f"{part}/r2", decimals(median(found, "r2"), 3)))
+        row.append(report.quote(f"{part}/r2/lowest", decimals(min(r2), 3)))
+        row.append(report.quote(f"{part}/r2/highest", decimals(max(r2), 3)))
+        for cost in COSTS:
+            row.append(report.quote(f"{part}/{cost}", number(median(found, f"V_{cost}"), 2)))
+        rows.append(row)
+    k = report.quote("witness/k", f"{results.protocol.witness_k:g}")
+    budget = report.quote("witness/V", f"{results.protocol.additive_budgets[0]:g}")
+    title = f"ReLU at depth 2, k = {k} and additive V = {budget}"
+    header = ["network", "median R²", "lowest", "highest", "additive V", "path V"]
+    return Table("witness", title, header, rows)
+
+
+def room_table(results: Results, report: Report) -> Table:
+    """How much depth raises ReLU's k_max, beside the room that the ceiling leaves."""
+    protocol = results.protocol
+    budgets = protocol.path_budgets
+    shallowest = protocol.depths[0]
+    deepest = protocol.depths[-1]
+    rows = []
+
+    def add_row(key: str, label: str, ratios: list[Sample]) -> None:
+        overall = report.quote(f"room/{key}", with_interval(average(ratios)))
+        rows.append([label, *map(with_interval, ratios), overall])
+
+    reached = {V: results.log_k_max("budget", "path", V, "relu", shallowest) for V in budgets}
+    from_depth_1 = [reached[V] - results.log_k_max("shallow", "path", V, "relu", 1) for V in budgets]
+    add_row("step", f"depth {shallowest} ÷ 1", from_depth_1)
+    to_deepest = [results.depth_ratio("budget", "path", V, "relu", deepest) for V in budgets]
+    add_row("gain", f"depth {deepest} ÷ {shallowest}", to_deepest)
+    if not protocol.target:
+        to_ceiling = [Sample.exact([math.log(ceiling(V))]) - reached[V] for V in budgets]
+        add_row("ceiling", f"ceiling ÷ depth {shallowest}", to_ceiling)
+
+    title = "How much depth raises ReLU's k_max under the path cost, and how much it could"
+    header = ["ratio of k_max", *(f"V = {V:g}" for V in budgets), "all budgets"]
+    return Table("room", title, header, rows)
+
+
+def depth_ratio_table(results: Results, report: Report) -> Table:
+    """Each activation's depth ratio at each path budget: divided by ReLU's, and then as it is."""
+    protocol = results.protocol
+    rows = []
+    for (part, activation), budgets in results.path_budgets_run().items():
+        own = dict.fromkeys(protocol.path_budgets, "")
+        over_relus = dict.fromkeys(protocol.path_budgets, "")
         for budget in budgets:
-            gain = k.gain(part, "path", budget, name, p.depths[-1])
-            gains[budget] = report.quote(f"gain/{name}/{budget:g}", describe(gain, logs=True))
-            if name != "relu" and "relu" in p.activations:
-                beyond = describe(k.excess(part, "path", budget, name), logs=True)
-                excess[budget] = report.quote(f"excess/{name}/{budget:g}", beyond)
-        rows.append([named(name), *excess.values(), *gains.values()])
-    header = [f"{what}, V = {budget:g}" for what in ("÷ ReLU's", "own") for budget in p.path_budgets]
-    title = f"k_max at depth {p.depths[-1]} ÷ that at depth {p.depths[0]}, at each path budget"
-    return Table("gains", title, ["activation", *header], rows, together=min(3, len(p.path_budgets)))
+            ratio = results.depth_ratio(part, "path", budget, activation, protocol.depths[-1])
+            own[budget] = report.quote(f"gain/{activation}/{budget:g}", with_interval(ratio))
+            if activation != "relu" and "relu" in protocol.activations:
+                ratio = results.ratio_over_relus(part, "path", budget, activation)
+                over_relus[budget] = report.quote(f"excess/{activation}/{budget:g}", with_interval(ratio))
+        rows.append([named(activation), *over_relus.values(), *own.values()])
+    title = f"k_max at depth {protocol.depths[-1]} ÷ that at depth {protocol.depths[0]}, at each path budget"
+    header = ["activation"]
+    header += [f"÷ ReLU's, V = {budget:g}" for budget in protocol.path_budgets]
+    header += [f"own, V = {budget:g}" for budget in protocol.path_budgets]
+    return Table("gains", title, header, rows, together=min(3, len(protocol.path_budgets)))
 
 
-def verdict_table(k: Ladders, report: Report) -> Table:
-    """Every activation takes the same two tests. The literal reading is a note."""
-    p, rows, found = k.protocol, [], findings(k)
-    notes = [TOO_FEW_SEEDS] * (len(p.seeds) < MIN_SEEDS)
-    for cost, name in product(COSTS, p.activations):
-        key, gains = f"ratio/{cost}/{name}", {depth: k.mean_gain(cost, name, depth) for depth in p.depths[1:]}
-        ratios = [report.quote(f"{key}/{depth}", describe(gain, logs=True)) for depth, gain in gains.items()]
-        top = k.gain("budget", cost, p.budgets(cost)[-1], name, p.depths[-1])
-        report.quote(f"{key}/top", describe(top, logs=True))
-        own = {
-            question: found[cost, name, question] for question in Question if (cost, name, question) in found
-        }
-        words = {question: own[question].verdict.value if question in own else "" for question in Question}
-        excess = describe(k.mean_excess(cost, name), logs=True) if Question.BEYOND in own else ""
-        rows.append(
-            [cost, named(name), ratios[-1], words[Question.SATURATES], excess, words[Question.BEYOND]]
-        )
-        report.quote(f"verdict/{cost}/{name}/saturates", words[Question.SATURATES])
-        if name == "relu":  # an activation's own key holds what the method predicts for it
-            report.quote(f"verdict/{cost}/relu", words[Question.SATURATES])
-            nothing = report.quote(f"verdict/{cost}/literal", literal(k, cost).verdict.value)
-            notes.append(f"That ReLU gains nothing at all under the {cost} cost: {nothing}.")
-        else:
-            report.quote(f"verdict/{cost}/{name}", words[Question.BEYOND] or st.Verdict.NONE.value)
-            report.quote(f"{key}-relu", excess)
-        if doubts := [doubt.value for doubt in Doubt if any(doubt in one.doubts for one in own.values())]:
-            notes.append(f"{named(name)} under the {cost} cost is inconclusive: {'; '.join(doubts)}.")
-    header = ["cost", "activation", f"depth {p.depths[-1]} ÷ {p.depths[0]}", f"saturates (< {SATURATION})"]
+def verdict_table(results: Results, report: Report) -> Table:
+    """Each activation's depth ratio and, if there are enough seeds, the verdicts of its two tests."""
+    protocol = results.protocol
+    found = findings(results)
+    rows = []
+    notes = []
+    for cost, activation in product(COSTS, protocol.activations):
+        rows.append(verdict_row(results, found, cost, activation, report))
+        if activation == "relu":
+            verdict = report.quote(f"verdict/{cost}/literal", relu_gains_nothing(results, cost).verdict.value)
+            notes.append(f"That ReLU gains nothing at all under the {cost} cost: {verdict}.")
+        reasons = doubts(found, cost, activation)
+        if reasons:
+            notes.append(f"{named(activation)} under the {cost} cost is inconclusive: {'; '.join(reasons)}.")
+
     title = "Does depth raise k_max? Ratios of k_max, over all budgets"
-    return Table("verdicts", title, [*header, "÷ ReLU's ratio", "gains beyond ReLU"], rows, 2, notes, 2)
+    depths = f"depth {protocol.depths[-1]} ÷ {protocol.depths[0]}"
+    if len(protocol.seeds) < MIN_SEEDS:
+        rows = [[cost, name, ratio, over_relus] for cost, name, ratio, _, over_relus, _ in rows]
+        return Table("verdicts", title, ["cost", "activation", depths, "÷ ReLU's ratio"], rows, left=2)
+    header = [
+        "cost",
+        "activation",
+        depths,
+        f"saturates (< {SATURATION})",
+        "÷ ReLU's ratio",
+        "gains beyond ReLU",
+    ]
+    return Table("verdicts", title, header, rows, left=2, notes=notes, together=2)
+
+
+def verdict_row(results: Results, found: Findings, cost: str, activation: str, report: Report) -> list[str]:
+    """The macro verdict/COST/ACTIVATION judges the prediction: that ReLU saturates, and others go beyond."""
+    protocol = results.protocol
+    key = f"{cost}/{activation}"
+    for depth in protocol.depths[1:]:
+        report.quote(f"ratio/{key}/{depth}", with_interval(results.mean_depth_ratio(cost, activation, depth)))
+    deepest = protocol.depths[-1]
+    at_largest_budget = results.depth_ratio("budget", cost, protocol.budgets(cost)[-1], activation, deepest)
+    report.quote(f"ratio/{key}/top", with_interval(at_largest_budget))
+
+    saturates = found[cost, activation, Question.SATURATES].verdict.value
+    report.quote(f"verdict/{key}/saturates", saturates)
+    over_relus = ""
+    beyond_relu = ""
+    if (cost, activation, Question.BEYOND_RELU) in found:
+        over_relus = with_interval(results.mean_ratio_over_relus(cost, activation))
+        beyond_relu = found[cost, activation, Question.BEYOND_RELU].verdict.value
+    if activation == "relu":
+        report.quote(f"verdict/{key}", saturates)
+    else:
+        report.quote(f"verdict/{key}", beyond_relu or Verdict.NONE.value)
+        report.quote(f"ratio/{key}-relu", over_relus)
+
+    ratio = report.values[f"ratio/{key}/{deepest}"]
+    return [cost, named(activation), ratio, saturates, over_relus, beyond_relu]
+
+
+def doubts(found: Findings, cost: str, activation: str) -> list[str]:
+    """The doubts on either of an activation's verdicts, each once."""
+    raised: set[Doubt] = set()
+    for question in Question:
+        if (cost, activation, question) in found:
+            raised.update(found[cost, activation, question].doubts)
+    return [doubt.value for doubt in Doubt if doubt in raised]
+
+
+def mean(logs: Sample) -> str:
+    """The geometric mean over seeds, or a bound on it."""
+    return describe(logs, logs=True, interval=False)
+
+
+def with_interval(logs: Sample) -> str:
+    """The same, with its 95% interval if there are enough seeds."""
+    return describe(logs, logs=True)
+
+
+def count(results: Results, status: str) -> int:
+    return sum(result["status"] == status for _, result in results.runs)
 
 
 def median(results: list[Json], name: str) -> float:
-    found = [result[name] for result in results if result.get(name) is not None]
-    return float(np.median(found)) if found else math.nan
+    """The median of the results that have this value, or NaN if none has."""
+    values = [result[name] for result in results if result.get(name) is not None]
+    return float(np.median(values)) if values else math.nan
 
 
 def decimals(value: float, places: int) -> str:
-    return "–" if math.isnan(value) else f"{value:z.{places}f}".replace("-", "−")
-
-
-def witness_table(k: Ladders, report: Report) -> Table:
-    p, rows = k.protocol, []
-    for part, label in (("rival", "trained at that V"), ("witness", "trained freely, then rescaled")):
-        results = k.results(part)
-        r2 = [result["r2"] for result in results if result["r2"] is not None] or [math.nan]
-        shown = {"r2": decimals(median(results, "r2"), 3)}
-        shown |= {"r2/lowest": decimals(min(r2), 3), "r2/highest": decimals(max(r2), 3)}
-        shown |= {cost: number(median(results, f"V_{cost}"), 2) for cost in COSTS}
-        rows.append([label, *(report.quote(f"{part}/{name}", text) for name, text in shown.items())])
-    at, budget = report.quote("witness/k", f"{p.witness_k:g}"), p.additive_budgets[0]
-    title = f"ReLU at depth 2, k = {at} and additive V = {report.quote('witness/V', f'{budget:g}')}"
-    return Table(
-        "witness", title, ["network", "median R²", "lowest", "highest", "additive V", "path V"], rows
-    )
-
-
-def spectrum_table(k: Ladders, report: Report) -> Table:
-    rows = []
-    for cost in COSTS:
-        fits = [
-            {"depth": s.depth, "on": result["amplitude"], "off": off_target(s.k, result)}
-            for s, result in k.learned(cost)
-        ]
-        for depth in (*k.protocol.depths, "all"):
-            chosen = [fit for fit in fits if depth in (fit["depth"], "all")]
-            shown = {name: decimals(median(chosen, name), 3) for name in ("on", "off")}
-            shown["off/largest"] = decimals(max((fit["off"] for fit in chosen), default=math.nan), 3)
-            cells = [report.quote(f"spectrum/{cost}/{depth}/{name}", text) for name, text in shown.items()]
-            rows.append([cost, str(depth), str(len(chosen)), *cells])
-    title = "Held-out Fourier amplitudes of the budget runs that learned their k"
-    header = ["cost", "depth", "runs", "at k, median", "largest elsewhere, median", "and its maximum"]
-    return Table("spectrum", title, header, rows, 2)
-
-
-def sweep_table(k: Ladders, report: Report, note: str) -> Table:
-    p, top, rows = k.protocol, k.protocol.sweep_ks[-1], []
-    swept = [run for run in k.runs if run.settings.part == "sweep"]
-    for depth, (arm, strength) in product(p.depths, dict.fromkeys((s.arm, s.strength) for s, _ in swept)):
-        tried = [r for s, r in swept if (s.arm, s.strength, s.depth, s.k) == (arm, strength, depth, top)]
-        chosen = [result for result in tried if result["status"] == "ok"]
-        shown = {"r2": decimals(median(chosen, "r2"), 2)}
-        shown |= {cost: number(median(chosen, f"V_{cost}"), 2) for cost in COSTS}
-        shown["failed"] = str(len(tried) - len(chosen))
-        cells = [report.quote(f"sweep/{arm}/{strength:g}/{depth}/{name}", shown[name]) for name in shown]
-        rows.append([str(depth), ARMS[arm].label, number(strength, 1) if strength else "", *cells])
-    title = f"The λ sweep at k = {top:g}: medians over activations and seeds, without the failed runs"
-    header = ["depth", "arm", "strength", "R²", "additive V", "path V", "failed"]
-    return Table("sweep", title, header, rows, 3, [note])
-
-
-def analyse(study: Study) -> Report:
-    k = Ladders(study)
-    p, statuses = k.protocol, [run.result["status"] for run in k.runs]
-    diverged, collapsed = statuses.count("diverged"), statuses.count("collapsed")
-    report = Report(f"{p.target or 'sine'}\n{p.steps:,} steps")
-    report.values = {"width": f"{p.width:g}", "steps": f"{p.steps:g}", "lr": f"{p.lr:g}"}
-    report.values |= {"seeds": str(len(p.seeds)), "runs": f"{len(statuses):,}"}
-    report.values |= {"diverged": str(diverged), "collapsed": str(collapsed)}
-    for depth in p.depths:
-        fits = [result for s, result in k.learned("additive") if s.depth == depth]
-        report.quote(f"pathV/{depth}", number(median(fits, "V_path"), 2))
-    note = f"Of all {len(statuses)} runs, {diverged} diverged and {collapsed} collapsed to a constant."
-    report.tables = [sweep_table(k, report, note), controls_table(k, report), k_max_table(k, report)]
-    optional = {
-        spectrum_table: not p.target,
-        witness_table: p.witness_k,
-        room_table: len(p.depths) > 1 and "relu" in p.activations,
-        gains_table: len(p.depths) > 1,
-        verdict_table: len(p.depths) > 1,
-    }
-    report.tables += [table(k, report) for table, wanted in optional.items() if wanted]
-    return report
+    if math.isnan(value):
+        return "–"
+    return f"{value:z.{places}f}".replace("-", "−")

@@ -8,7 +8,7 @@ from support import DATA, ENV, python
 from experiments.studies import read_study, write_study
 from figures import __main__ as figures
 from figures import output
-from figures.sine.analysis import Ladders
+from figures.sine.analysis import Results
 from figures.sine.plots import amplitudes
 
 pytestmark = pytest.mark.slow
@@ -80,9 +80,10 @@ def test_a_collapsed_run_is_marked_and_in_no_curve():
     for record in swept:
         record["result"] |= {"status": "ok", "amplitude": 0.75, "r2": 0.5}
     swept[-1]["result"] |= {"status": "collapsed", "amplitude": 0.0, "r2": 0.0}
-    *curves, cross = [line for ax in amplitudes(Ladders(study), 6.5).axes for line in ax.lines]
+    *curves, cross = [line for ax in amplitudes(Results(study), 6.5).axes for line in ax.lines]
     assert {y for line in curves for y in line.get_ydata()} == {0.75}
-    assert list(cross.get_xdata()) == [swept[-1]["settings"]["k"]] and "collapsed" in cross.get_label()
+    (place,) = cross.get_xdata()
+    assert cross.axes.get_xticklabels()[place].get_text() == "L2 0.001" and "collapsed" in cross.get_label()
     report = output.analyse(study)
     assert {text for key, text in report.values.items() if re.fullmatch("sweep/.*/r2", key)} == {"0.50"}
     assert sum(int(row[-1]) for row in report.tables[0].rows) == 1

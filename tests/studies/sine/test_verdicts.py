@@ -10,7 +10,8 @@ from scipy import stats
 from experiments import sine
 from experiments.studies import Study
 from figures._statistics import Claim, Sample, Verdict, all_of, describe, holm, judge
-from figures.sine.analysis import Doubt, Ladders, Question, findings, literal, log_k_max
+from figures.sine._verdicts import Doubt, Question, findings, relu_gains_nothing
+from figures.sine.analysis import Results, log_k_max_bounds
 
 SUPPORTED, CONTRADICTED, INCONCLUSIVE = Verdict.SUPPORTED, Verdict.CONTRADICTED, Verdict.INCONCLUSIVE
 VALUES = [0.3, 0.5, 0.2, 0.6, 0.4, 0.1]
@@ -42,7 +43,7 @@ def test_claims(values, limits, verdict):
 
 def test_k_max():
     def k_max(r2):
-        return describe(Sample(*np.transpose([log_k_max(r2)])), logs=True)
+        return describe(Sample(*np.transpose([log_k_max_bounds(r2)])), logs=True)
 
     assert k_max({1: 1.0, 4: 0.8, 8: 0.95}) == "2.00"  # the first crossing, interpolated in log k
     assert k_max({1: 1.0, 4: 0.95}) == "≥ 4.00"
@@ -65,12 +66,12 @@ def sine_findings(relu, gelu, free=9.0, doubled=None, activations=("relu", "gelu
         k = deep if cell.depth == 8 else 2
         k *= math.exp(spread[cell.seed] if cell.depth == 8 else 0) if spread else rng.uniform(0.99, 1.01)
         runs += [(replace(cell, k=k / 2), {"r2": 1.0}), (replace(cell, k=2 * k), {"r2": 0.8})]
-    ladders = Ladders(study(protocol, runs))
-    names = {Question.SATURATES: "{}", Question.BEYOND: "{} beyond"}
+    ladders = Results(study(protocol, runs))
+    names = {Question.SATURATES: "{}", Question.BEYOND_RELU: "{} beyond"}
     found = {
         names[q].format(name): one for (cost, name, q), one in findings(ladders).items() if cost == "path"
     }
-    return found | {"literal": literal(ladders, "path")} if "relu" in activations else found
+    return found | {"literal": relu_gains_nothing(ladders, "path")} if "relu" in activations else found
 
 
 def sine_verdicts(**k_max):
