@@ -9,9 +9,9 @@ from experiments import mnist
 from experiments.arms import ARMS
 from experiments.studies import Study
 from figures._statistics import Verdict
-from figures.mnist import plots, rules, tables
-from figures.mnist.analysis import Cells
-from figures.mnist.rules import Outcome, verdicts
+from figures.mnist import _panels, _rules, tables
+from figures.mnist._results import Results
+from figures.mnist._rules import Outcome, every_verdict
 
 SUPPORTED, CONTRADICTED, INCONCLUSIVE = Verdict.SUPPORTED, Verdict.CONTRADICTED, Verdict.INCONCLUSIVE
 CELL = mnist.Cell("relu", 2)
@@ -45,39 +45,39 @@ def study(noise=0.03, seeds=6, activations=("relu",), **arms):
 
 
 def made_up(**arms):
-    return Cells(study(**arms))
+    return Results(study(**arms))
 
 
 def test_matching_interpolates_on_the_regularised_side():
-    cells = made_up(
+    results = made_up(
         additive=[at(0.5, 5, 900, 1e6), at(0.3, 4, 10, 1e5), at(0.6, 9, 1, 1e4)],
         l2=[at(0.3, 5, 1e6, 1e6), at(0.2, 3, 1e4, 1e3), at(0.4, 5, 100, 10)],
     )
-    (gaps,) = cells.differences("additive", "l2", "matched").values()
+    (gaps,) = results.differences("additive", "l2", "matched").values()
     assert np.exp(gaps["V_additive"]) == pytest.approx(10 / 1000)
     assert np.exp(gaps["V_path"]) == pytest.approx(1e3)
-    found = verdicts(cells)
+    found = every_verdict(results)
     assert (found["smaller", "l2", "matched"], found["smallerpath", "l2", "matched"]) == (
         SUPPORTED,
         CONTRADICTED,
     )
     assert found["error", "l2", "best"] == found["smaller", "l2", "best"] == CONTRADICTED
-    assert not cells.at_edge(CELL, "l2")
+    assert not results.at_edge(CELL, "l2")
 
 
 @pytest.mark.parametrize("beyond", [[], [at(2.3, 90, status="collapsed")]])
 def test_matching_never_extrapolates_or_leans_on_a_collapsed_run(beyond):
-    cells = made_up(additive=[at(0.5, 5), at(0.6, 6)], l2=[at(0.2, 3), at(0.4, 4), *beyond])
-    assert verdicts(cells)["smaller", "l2", "matched"] == Verdict.UNMATCHED
+    results = made_up(additive=[at(0.5, 5), at(0.6, 6)], l2=[at(0.2, 3), at(0.4, 4), *beyond])
+    assert every_verdict(results)["smaller", "l2", "matched"] == Verdict.UNMATCHED
 
 
 def test_the_best_strength_is_chosen_on_validation_error_and_a_divergence_counts_against_it():
-    cells = made_up(l2=[at(0.5, 1, test=9), at(0.1, 9, test=1)])
-    assert (cells.best(CELL, "l2"), cells.lowest_loss(CELL, "l2")) == (1, 2)
-    assert cells.at_best(CELL, "l2")["test_error"].mean() == pytest.approx(9, abs=0.1)
-    first = cells.results(CELL, "l2", 1)[0]
+    results = made_up(l2=[at(0.5, 1, test=9), at(0.1, 9, test=1)])
+    assert (results.best(CELL, "l2"), results.best_by_loss(CELL, "l2")) == (1, 2)
+    assert results.at_best(CELL, "l2")["test_error"].mean() == pytest.approx(9, abs=0.1)
+    first = results.seeds(CELL, "l2", 1)[0]
     first.clear(), first.update(status="diverged")
-    assert cells.best(CELL, "l2") == 2
+    assert results.best(CELL, "l2") == 2
 
 
 @pytest.mark.parametrize(
@@ -85,21 +85,21 @@ def test_the_best_strength_is_chosen_on_validation_error_and_a_divergence_counts
     [([at(0.98, 4), at(0.9, 5)], False), ([at(0.9, 4), at(0.9, 5)], True), ([at(1, 5), at(1, 4)], True)],
 )
 def test_only_a_weak_edge_can_be_in_effect_none(grid, is_open):
-    cells = made_up(none={0.0: at(1.0, 4)}, l2=grid)
-    assert cells.at_edge(CELL, "l2") and cells.at_open_edge(CELL, "l2") == is_open
+    results = made_up(none={0.0: at(1.0, 4)}, l2=grid)
+    assert results.at_edge(CELL, "l2") and results.at_open_edge(CELL, "l2") == is_open
 
 
 def test_a_primary_claim_pays_for_its_family():
-    cells = made_up(noise=0, additive=[at(0.3, 4 - WEAK)], l2=[at(0.3, 4)])
-    found = verdicts(cells)
+    results = made_up(noise=0, additive=[at(0.3, 4 - WEAK)], l2=[at(0.3, 4)])
+    found = every_verdict(results)
     assert (found["error", "l2", "best"], found["error", "l2", "matched"]) == (INCONCLUSIVE, SUPPORTED)
-    assert rules.rule(cells)["error"] == INCONCLUSIVE
-    cells = made_up(noise=0, none={0.0: at(1, 4)}, additive=[at(0.3, 4 - WEAK)], l2=[at(0.3, 4)])
+    assert _rules.rule_verdicts(results)["error"] == INCONCLUSIVE
+    results = made_up(noise=0, none={0.0: at(1, 4)}, additive=[at(0.3, 4 - WEAK)], l2=[at(0.3, 4)])
     assert (
-        rules.gains(cells)["additive-l2"].verdict == SUPPORTED
+        _rules.contests(results)["additive-l2"].verdict == SUPPORTED
     )  # the other claim is certain, and costs nothing
-    cells = made_up(noise=0, additive=[at(0.3, 4 - WEAK)], path=[at(0.3, 4 - WEAK)], l2=[at(0.3, 4)])
-    assert rules.gains(cells)["additive-l2"].verdict == INCONCLUSIVE
+    results = made_up(noise=0, additive=[at(0.3, 4 - WEAK)], path=[at(0.3, 4 - WEAK)], l2=[at(0.3, 4)])
+    assert _rules.contests(results)["additive-l2"].verdict == INCONCLUSIVE
 
 
 @pytest.mark.parametrize(
@@ -119,15 +119,17 @@ def test_a_primary_claim_pays_for_its_family():
 )
 def test_the_proposals_rule(additive, outcome):
     assert (
-        rules.outcome(rules.rule(made_up(additive=[additive], l2=[at(0.3, 4)], adamw=[at(0.3, 1)])))
+        _rules.outcome(
+            _rules.rule_verdicts(made_up(additive=[additive], l2=[at(0.3, 4)], adamw=[at(0.3, 1)]))
+        )
         == outcome
     )
 
 
 def test_the_rule_compares_at_matched_loss_and_needs_three_seeds():
     arms = {"additive": [at(0.3, 4)], "l2": [at(0.2, 3.9), at(0.4, 6)]}
-    assert rules.rule(made_up(**arms))["error"] == SUPPORTED
-    assert rules.outcome(rules.rule(made_up(seeds=2, **arms))) == Outcome.NONE
+    assert _rules.rule_verdicts(made_up(**arms))["error"] == SUPPORTED
+    assert _rules.outcome(_rules.rule_verdicts(made_up(seeds=2, **arms))) == Outcome.NONE
 
 
 def test_the_proposals_grid_is_judged_apart_from_the_finer_one():
@@ -136,12 +138,12 @@ def test_the_proposals_grid_is_judged_apart_from_the_finer_one():
     values = tables.analyse(made).values
     assert (values["rule/proposed/outcome"], values["rule/fine/outcome"]) == ("negative", "positive")
     assert values["sweep/additive/0.01/l2"].startswith(("+10.0", "+9.9"))
-    assert made_up(additive=[at(0.3, 4)], l2=[at(0.3, 4)]).on_proposed_grid() is None
+    assert made_up(additive=[at(0.3, 4)], l2=[at(0.3, 4)]).on_original_grid() is None
 
 
 @pytest.mark.parametrize(("none", "matters"), [(9, SUPPORTED), (5.2, CONTRADICTED)])
 def test_a_penalty_must_beat_the_best_baseline_on_the_test_set(none, matters):
-    found = rules.gains(
+    found = _rules.contests(
         made_up(
             none={0.0: at(1, 20, test=none)}, additive=[at(1, 2, test=5.5)], path=[at(1, 9, test=4)],
             l2=[at(1, 6, test=6)], adamw=[at(1, 7, test=1)],
@@ -149,7 +151,7 @@ def test_a_penalty_must_beat_the_best_baseline_on_the_test_set(none, matters):
         )
     )  # fmt: skip
     assert (found["matters"].arm, found["path-baseline"].against) == ("stopped", "stopped")
-    assert {name: gain.verdict for name, gain in found.items()} == {
+    assert {name: contest.verdict for name, contest in found.items()} == {
         "matters": matters,
         "additive-l2": SUPPORTED,
         "additive-baseline": CONTRADICTED,
@@ -172,13 +174,13 @@ def test_a_collapsed_run_is_counted_and_in_no_curve():
     made = study(noise=0, none={0.0: at(0.3, 4)}, additive=[at(0.3, 5), at(0.4, 6)])
     last = [row["result"] for row in made.records if row["settings"]["part"] == "sweep"][-1]
     last.update(status="collapsed", val_accuracy=0.1, val_loss=2.3, V_additive=1e-3)
-    report, cells = tables.analyse(made), Cells(made)
+    report, results = tables.analyse(made), Results(made)
     values, (*_, row) = report.values, next(table.rows for table in report.tables if table.name == "sweep")
     assert [values[key] for key in ("collapsed", "sweep/additive/2/failed")] == ["1", "1"]
     assert (row[4], row[-1]) == ("6.00", "1") and values["sweep/additive/2/gap"].startswith("+16.00")
-    (ax,) = plots.strengths(cells, 6.5).axes
+    (ax,) = _panels.strengths(results, 6.5).axes
     assert ax.lines[0].get_ydata() == pytest.approx([1, 2]) and [text.get_text() for text in ax.texts] == [
         "×1"
     ]
-    line = plots.tradeoff(cells, "V_additive", 6.5).axes[1].lines[1]
+    line = _panels.tradeoff(results, "V_additive", 6.5).axes[1].lines[1]
     assert line.get_xydata().ravel() == pytest.approx([9, 5, 9, 6])

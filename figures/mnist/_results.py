@@ -1,0 +1,225 @@
+"""From the image runs to paired comparisons. docs/images.md states these rules.
+
+As in `experiments.mnist`, an arm is one of the methods compared, and a cell is one architecture.
+"""
+
+import math
+from collections import defaultdict
+from copy import copy
+from dataclasses import replace
+
+import numpy as np
+
+from experiments.brackets import in_effect_none, val_error, val_loss
+from experiments.mnist import PROPOSED, Cell, Protocol, Settings, unregularised
+from experiments.studies import Json, Run, Study, best_strength
+
+from .. import _statistics as st
+from .._statistics import Sample
+
+BASELINES = ("l2", "adamw")
+# Two methods are compared each at its best strength, and again at a matched validation loss.
+COMPARISONS = ("best", "matched")
+# These are held as logarithms, so that a difference is a ratio.
+LOGGED = ("grad_variance", "grad_variance_relative", "grad_variance_logits", "V_additive", "V_path")
+METRICS = ("val_loss", "val_error", "train_error", *LOGGED)
+
+Scores = dict[str, np.ndarray]  # for each metric, a value for each seed
+
+
+def measure(result: Json, metric: str) -> float:
+    """One run's value: an error in percent, the log of a `LOGGED` metric, or NaN if the run has none."""
+    value = result.get(metric.replace("error", "accuracy"))
+    if value is None:
+        return math.nan
+    if metric in LOGGED:
+        return math.log(value) if value > 0 else math.nan
+    if metric.endswith("error"):
+        return 100 * (1 - value)
+    return value
+
+
+def pooled(per_cell: list[Scores], metric: str) -> Sample:
+    """The mean over architectures, seed by seed, so that seeds stay the independent units."""
+    return st.average([Sample.exact(scores[metric]) for scores in per_cell])
+
+
+class Results:
+    """A study's runs, looked up by architecture and method, in the order of their strengths and seeds."""
+
+    def __init__(self, study: Study) -> None:
+        self.protocol = Protocol.load(study.config)
+        self.cells = self.protocol.cells
+        self.sweep_runs: dict[tuple[Cell, str], list[Run[Settings]]] = defaultdict(list)
+        self.test_runs: dict[tuple[Cell, str], list[Run[Settings]]] = defaultdict(list)
+        for run in sorted(study.runs(Settings), key=lambda run: (run.settings.strength, run.settings.seed)):
+            part = self.sweep_runs if run.settings.part == "sweep" else self.test_runs
+            part[run.settings.cell, run.settings.arm].append(run)
+
+    @property
+    def baselines(self) -> list[str]:
+        """The methods that the additive penalty is judged against. There are none if it was not run."""
+        if "additive" not in self.protocol.arms:
+            return []
+        return [arm for arm in BASELINES if arm in self.protocol.arms]
+
+    @property
+    def groups(self) -> dict[str, list[Cell]]:
+        """The architectures of each depth, and those of each activation."""
+        groups = {}
+        for depth in self.protocol.depths:
+            groups[str(depth)] = [cell for cell in self.cells if cell.depth == depth]
+        for activation in self.protocol.activations:
+            groups[activation] = [cell for cell in self.cells if cell.activation == activation]
+        return groups
+
+    def on_original_grid(self) -> "Results | None":
+        """These results with the additive penalty held to the original grid, or None if that was not run."""
+        if "additive" not in self.protocol.arms:
+            return None
+        if not set(PROPOSED) <= set(self.protocol.strengths("additive")):
+            return None
+        held = copy(self)
+        held.protocol = replace(self.protocol, grids={**self.protocol.grids, "lams": PROPOSED})
+        held.sweep_runs = copy(self.sweep_runs)
+        for cell in self.cells:
+            runs = self.sweep_runs[cell, "additive"]
+            held.sweep_runs[cell, "additive"] = [run for run in runs if run.settings.strength in PROPOSED]
+        return held
+
+    # One method at one strength.
+
+    def strengths(self, cell: Cell, arm: str) -> list[float]:
+        """The protocol's grid, and what the search added to it."""
+        tried = {run.settings.strength for run in self.sweep_runs[cell, arm]}
+        return sorted(tried | set(self.protocol.strengths(arm)))
+
+    def seeds(self, cell: Cell, arm: str, strength: float) -> list[Json]:
+        """The sweep's result for each seed."""
+        found = [run.result for run in self.sweep_runs[cell, arm] if run.settings.strength == strength]
+        if len(found) != len(self.protocol.seeds):
+            raise LookupError(f"a run of {arm} at {strength:g}")
+        return found
+
+    def scores(self, cell: Cell, arm: str, strength: float) -> Scores:
+        seeds = self.seeds(cell, arm, strength)
+        return {metric: np.array([measure(result, metric) for result in seeds]) for metric in METRICS}
+
+    def failed(self, cell: Cell, arm: str, strength: float) -> np.ndarray:
+        """For each seed, whether its run diverged or collapsed."""
+        return np.array([result["status"] != "ok" for result in self.seeds(cell, arm, strength)])
+
+    def without_failures(
+        self, cells: list[Cell], arm: str, strength: float, metric: str
+    ) -> np.ma.MaskedArray:
+        """A row for each architecture and a column for each seed, with the failed runs masked."""
+        values = [self.scores(cell, arm, strength)[metric] for cell in cells]
+        failed = [self.failed(cell, arm, strength) for cell in cells]
+        return np.ma.masked_invalid(np.where(failed, np.nan, values))
+
+    def against_none(self, cells: list[Cell], arm: str, strength: float, metric: str) -> Sample:
+        """The metric, less its value with no regulariser. A collapsed run counts at the value that it has."""
+        regularised = [self.scores(cell, arm, strength) for cell in cells]
+        free = [self.scores(cell, "none", 0.0) for cell in cells]
+        return pooled(regularised, metric) - pooled(free, metric)
+
+    # One method at its best strength.
+
+    def best(self, cell: Cell, arm: str) -> float:
+        """The strength with the lowest mean validation error."""
+        return best_strength(self.sweep_runs[cell, arm], val_error)
+
+    def best_by_loss(self, cell: Cell, arm: str) -> float:
+        """The strength with the lowest mean validation loss."""
+        return best_strength(self.sweep_runs[cell, arm], val_loss)
+
+    def tested(self, cell: Cell, arm: str) -> list[Json]:
+        """The test runs' results at the best strength. There are none if that was not trained again."""
+        best = self.best(cell, arm)
+        return [run.result for run in self.test_runs[cell, arm] if run.settings.strength == best]
+
+    def at_best(self, cell: Cell, arm: str) -> Scores:
+        """The scores at the best strength, with a "test_error" that is NaN if there was no test run."""
+        scores = self.scores(cell, arm, self.best(cell, arm))
+        test_errors = [measure(result, "test_error") for result in self.tested(cell, arm)]
+        scores["test_error"] = np.array(test_errors or [math.nan] * len(self.protocol.seeds))
+        return scores
+
+    def at_edge(self, cell: Cell, arm: str) -> bool:
+        """Whether the best strength is the weakest or the strongest that was tried."""
+        grid = self.strengths(cell, arm)
+        return grid != [0] and self.best(cell, arm) in (grid[0], grid[-1])
+
+    def at_open_edge(self, cell: Cell, arm: str) -> bool:
+        """Whether the best strength is at an edge, other than a weak one that is in effect no regulariser."""
+        best = self.best(cell, arm)
+        free = self.sweep_runs[cell, unregularised(arm)]
+        is_weakest = best == self.strengths(cell, arm)[0]
+        if is_weakest and in_effect_none(self.sweep_runs[cell, arm], best, free):
+            return False
+        return self.at_edge(cell, arm)
+
+    # Two methods.
+
+    def at_matched_loss(self, cell: Cell, arms: tuple[str, str]) -> list[Scores] | None:
+        """Each method's scores at the lowest validation loss that both reach, found seed by seed.
+
+        The result is None if some seed has no such loss, since nothing is extrapolated.
+        """
+        matched: dict[str, list[dict[str, float]]] = {arm: [] for arm in arms}
+        for seed in self.protocol.seeds:
+            branches = {}
+            for arm in arms:
+                along_grid = [run.result for run in self.sweep_runs[cell, arm] if run.settings.seed == seed]
+                branches[arm] = rising_branch(along_grid)
+            if not all(branches.values()):
+                return None
+            lowest_shared = max(branch[0]["val_loss"] for branch in branches.values())
+            highest_shared = min(branch[-1]["val_loss"] for branch in branches.values())
+            if lowest_shared > highest_shared:
+                return None
+            for arm in arms:
+                matched[arm].append(interpolated(branches[arm], lowest_shared))
+        return [by_metric(matched[arm]) for arm in arms]
+
+    def differences(self, arm: str, baseline: str, comparison: str) -> dict[Cell, Scores]:
+        """The scores of `arm` less those of `baseline`, in each architecture that has this comparison."""
+        differences = {}
+        for cell in self.cells:
+            pair: list[Scores] | None
+            if comparison == "best":
+                pair = [self.at_best(cell, arm), self.at_best(cell, baseline)]
+            else:
+                pair = self.at_matched_loss(cell, (arm, baseline))
+            if pair is not None:
+                first, second = pair
+                differences[cell] = {metric: first[metric] - second[metric] for metric in first}
+        return differences
+
+
+def rising_branch(along_grid: list[Json]) -> list[Json]:
+    """The result of lowest validation loss, and those at stronger settings while the loss keeps rising.
+
+    A failed run ends the branch. If every run failed, it is empty.
+    """
+    losses = [result["val_loss"] if result["status"] == "ok" else math.inf for result in along_grid]
+    first = int(np.argmin(losses))
+    if losses[first] == math.inf:
+        return []
+    last = first
+    while last + 1 < len(losses) and losses[last] < losses[last + 1] < math.inf:
+        last += 1
+    return along_grid[first : last + 1]
+
+
+def interpolated(branch: list[Json], loss: float) -> dict[str, float]:
+    """Each metric at the point of a rising branch that has this validation loss."""
+    losses = [result["val_loss"] for result in branch]
+    values = {}
+    for metric in METRICS:
+        values[metric] = float(np.interp(loss, losses, [measure(result, metric) for result in branch]))
+    return values
+
+
+def by_metric(seeds: list[dict[str, float]]) -> Scores:
+    return {metric: np.array([values[metric] for values in seeds]) for metric in METRICS}
