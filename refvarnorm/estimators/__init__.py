@@ -1,6 +1,9 @@
-"""scikit-learn estimators that find the columns that matter. docs/estimators.md has the recipe."""
+"""scikit-learn estimators for tables as they come. docs/estimators.md has the recipe."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +12,7 @@ from scipy.special import softmax
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin
-    from sklearn.utils import check_random_state
+    from sklearn.utils import check_array, check_random_state, column_or_1d
     from sklearn.utils.multiclass import check_classification_targets
     from sklearn.utils.validation import check_is_fitted, validate_data
 except ImportError as error:
@@ -19,15 +22,27 @@ except ImportError as error:
 
 from .. import _checks as check
 from ..evaluation import forward
-from ..network import Network, layer_widths
-from ..settings import Objective
-from . import _recipe as recipe
-from ._problem import Problem, best, importances
+from ..files import PathLike
+from ..network import Network, layer_widths, shapes
+from ..reference import ACTIVATIONS, COSTS
+from . import _model_file, _recipe
+from ._effects import effects
+from ._fitting import Fitter
+from ._network import on_raw_columns, side_by_side
+from ._rows import deal, training_rows
+from ._table import Table
+from .encoding import Column, Encoding, Input
 
-__all__ = ["VariationClassifier", "VariationRegressor"]
+__all__ = ["VariationClassifier", "VariationRegressor", "load_model"]
+
+RECIPE_VERSION = 2  # Raise it when the same table and seed give another model, so that studies refit.
+
+_CELLS_AT_ONCE = 4_000_000  # of encoded inputs, while predicting
 
 
 class _Estimator(BaseEstimator):
+    csv_format_: dict[str, Any] | None = None  # how `refvarnorm fit` read the training file
+
     def __init__(
         self,
         *,
@@ -40,31 +55,56 @@ class _Estimator(BaseEstimator):
         random_state: Any = None,
         verbose: int = 0,
     ) -> None:
-        self.cost, self.lam = cost, lam
-        self.width, self.depth, self.activation = width, depth, activation
-        self.n_jobs, self.random_state, self.verbose = n_jobs, random_state, verbose
+        self.cost = cost
+        self.lam = lam
+        self.width = width
+        self.depth = depth
+        self.activation = activation
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
 
-    def _validated(self, X: Any, *y: Any, **options: Any) -> Any:
-        """As scikit-learn's validation, but a bad value is reported with its column."""
-        for name, column in X.items() if hasattr(X, "iloc") and X.ndim == 2 else ():
-            if column.dtype.kind not in "biufc" and len(known := column.dropna()):
-                try:
-                    check.as_array(f"X's column {name!r}", known)
-                except ValueError as error:
-                    raise ValueError(f"{error}. Encode it first, as with sklearn's OneHotEncoder") from None
-        result = validate_data(self, X, *y, dtype=np.float64, ensure_all_finite=False, **options)
-        x = result[0] if y else result
-        if not (finite := np.isfinite(x)).all():
-            row, at = np.argwhere(~finite)[0].tolist()
-            name, value = (
-                (check.column_names(X) or range(x.shape[1]))[at],
-                str(x[row, at]).replace("nan", "NaN"),
-            )
-            raise ValueError(
-                f"X has {value} in column {name!r}, first in row {row}; fill such cells first, "
-                "as with sklearn.impute.SimpleImputer in a Pipeline"
-            )
-        return result
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = True
+        tags.input_tags.string = True
+        return tags
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """An estimator that release 0.2 pickled has one network, on the raw columns, and no encoding."""
+        super().__setstate__(state)
+        if "network_" in state and "encoding_" not in state:
+            net = state["network_"]
+            columns = [Column(name, "number") for name in net.columns or map("x{}".format, range(net.n_in))]
+            inputs = [Input(j, "whole", -math.inf, math.inf) for j in range(net.n_in)]
+            self.encoding_ = Encoding(tuple(columns), tuple(inputs))
+            self.networks_ = [Network(net.arrays, net.activation)]
+            self._numeric = True
+
+    @cached_property
+    def network_(self) -> Network:
+        check_is_fitted(self, "networks_")
+        net = side_by_side(self.networks_)
+        if not self._numeric:
+            return Network(net.arrays, net.activation, self.encoding_.names)
+        net = on_raw_columns(net, self.encoding_)
+        return Network(net.arrays, net.activation, getattr(self, "feature_names_in_", None))
+
+    def save(self, path: PathLike) -> None:
+        """Write the fitted model to a file that `load_model` reads. It holds no pickle.
+
+        Parameters
+        ----------
+        path : str or path
+            Exactly the file to write. One that is already there is replaced whole or not at all.
+
+        Examples
+        --------
+        >>> VariationRegressor(width=4).fit([[0], [1], [2]], [0, 1, 2]).save("model.npz")
+        """
+        check_is_fitted(self, "networks_")
+        _model_file.write(self, path)
 
     def _lams(self) -> list[float] | None:
         if isinstance(self.lam, str) and self.lam == "auto":
@@ -74,114 +114,276 @@ class _Estimator(BaseEstimator):
             raise ValueError(f"lam is {self.lam!r}; expected 'auto', a number or a sequence of numbers")
         return [check.real("lam", value) for value in values]
 
-    def _fit(self, x: np.ndarray, y: np.ndarray, sample_weight: Any, n_out: int, loss: str) -> None:
-        weights = check.weights(sample_weight, len(x))
-        if weights is None:
-            weights = np.ones(len(x))
-        elif np.count_nonzero(weights) < 2:
-            raise ValueError("sample_weight is positive for 1 sample; expected at least 2, to hold some out")
+    def _widths(self, n_out: int) -> list[int]:
+        """Refuse at once an ensemble that would pass the limits on a network's size."""
+        widths = layer_widths(self.width, self.depth)
+        try:
+            shapes(1, n_out, [_recipe.MEMBERS * width for width in widths])
+        except ValueError as error:
+            raise ValueError(
+                f"width is {self.width!r}, and {_recipe.MEMBERS} such networks are too large together: {error}"
+            ) from None
+        return widths
+
+    def _fit(self, X: Any, y: np.ndarray, n_out: int, sample_weight: Any, groups: Any) -> None:
+        """`y` is targets of shape (n, n_out), or labels from 0 of shape (n,)."""
+        classifies = y.ndim == 1
+        lams = self._lams()
+        widths = self._widths(n_out)
+        cost = check.choice("cost", self.cost, [*COSTS, "l2"])
+        activation = check.choice("activation", self.activation, ACTIVATIONS)
+        seed = int(check_random_state(self.random_state).randint(2**31 - 1))
+
+        table = Table(X)
+        if len(y) != table.n_rows:
+            raise ValueError(f"y has {len(y)} rows; expected {table.n_rows}, one for each row of X")
+        rows = training_rows(table, y, sample_weight, groups)
+        table = table.rows(rows.index)
+        y = y[rows.index]
+        encoding = Encoding.of(table)
+        if classifies:
+            y_mean, y_spread = np.zeros(n_out), np.ones(n_out)
         else:
-            x, y, weights = x[weights > 0], y[weights > 0], weights[weights > 0]
-        x, x_mean, x_spread = _standardised(x, weights)
-        y, y_mean, y_spread = _standardised(y, weights) if loss == "mse" else (y, 0, np.ones(n_out))
-        varying = np.flatnonzero(x_spread) if x_spread.any() else np.arange(1)
-        problem = Problem(
-            x=x[:, varying],
+            y, y_mean, y_spread = _standardised(y, rows.weights)
+
+        fitter = Fitter(
+            x=encoding.transform(table),
             y=y,
-            weights=weights / weights.mean(),
+            weights=rows.weights,
+            folds=deal(rows.groups, y if classifies else None, 5, seed),
             n_out=n_out,
-            objective=Objective(loss, self.cost),
-            widths=layer_widths(self.width, self.depth),
-            activation=self.activation,
-            seed=int(check_random_state(self.random_state).randint(2**31 - 1)),
+            cost=cost,
+            widths=widths,
+            activation=activation,
+            seed=seed,
             n_jobs=self.n_jobs,
             say=lambda line: print(line, flush=True) if self.verbose else None,
         )
-        net, trials = recipe.fit(problem, self._lams())
-        lams, losses = np.transpose(sorted((trial.lam, trial.loss) for trial in trials))
-        self.lam_, self.lam_path_ = best(trials).lam, {"lam": lams, "val_loss": losses}
+        fit = _recipe.fit(fitter, encoding, lams)
 
-        w, u = net.arrays, np.zeros((net.widths[0], x.shape[1]))
-        u[:, varying] = w["u1"] * (x_spread[varying] > 0)
-        shares = importances(Network(w | {"u1": u}, net.activation))
-        self.feature_importances_ = shares / (shares.sum() or 1)
-        u[:, x_spread > 0] /= x_spread[x_spread > 0]
-        raw = {"u1": u, "b1": w["b1"] - u @ x_mean, "a": y_spread[:, None] * w["a"]}
-        raw["b_out"] = y_spread * w["b_out"] + y_mean
-        self.network_ = Network(w | raw, net.activation, getattr(self, "feature_names_in_", None))
+        validate_data(self, X, skip_check_array=True)
+        for stale in ("network_", "csv_format_"):
+            vars(self).pop(stale, None)
+        self._numeric = all(
+            column.kind == "number" and not np.isnan(table.column(j, "number")).any()
+            for j, column in enumerate(encoding.columns)
+        )
+        self._describe(fit, fitter, y_spread)
 
-    def _outputs(self, X: ArrayLike) -> np.ndarray:
-        check_is_fitted(self, "network_")
-        return forward(self.network_, self._validated(X, reset=False))
+        used = np.any([net.arrays["u1"].any(axis=0) for net in fit.networks], axis=0)
+        self.encoding_ = replace(encoding, inputs=tuple(encoding.inputs[i] for i in np.flatnonzero(used)))
+        networks = [
+            Network(net.arrays | {"u1": net.arrays["u1"][:, used]}, activation) for net in fit.networks
+        ]
+        self.networks_ = [_in_units(net, y_mean, y_spread) for net in networks]
+
+        effect = np.zeros(table.n_columns)
+        if y_spread.any():
+            found = effects(networks, fitter.x[:, used], rows.weights, self.encoding_.sources, classifies)
+            effect[: len(found)] = found
+        self.feature_importances_ = effect / (effect.sum() or 1)
+
+    def _describe(self, fit: _recipe.Fit, fitter: Fitter, y_spread: np.ndarray) -> None:
+        """Set the attributes that tell of the held-out rows."""
+        lowest = {one.lam: one.loss for one in sorted(fit.candidates, key=lambda one: -one.loss)}
+        lams = sorted(lowest)
+        self.lam_path_ = {"lam": np.array(lams), "val_loss": np.array([lowest[lam] for lam in lams])}
+        self.lam_ = min(lams, key=lowest.__getitem__)
+
+        rows = fitter.held_out
+        if fitter.classifies:
+            shares = np.bincount(fitter.y, fitter.weights, fitter.n_out) / fitter.weights.sum()
+            self.held_out_loss_ = fitter.loss(fit.outputs)
+            self.constant_loss_ = fitter.loss(np.tile(np.log(shares + 1e-300), (len(rows), 1)))
+            return
+
+        def rmse(residuals: np.ndarray) -> float:
+            each = np.sqrt(
+                np.average(residuals.astype(np.float64) ** 2, axis=0, weights=fitter.weights[rows])
+            )
+            return math.hypot(*(y_spread * each)) / math.sqrt(len(each))
+
+        self.held_out_loss_ = rmse(fitter.y[rows] - fit.outputs)
+        self.constant_loss_ = rmse(fitter.y[rows])
+
+    def _outputs(self, X: Any) -> np.ndarray:
+        check_is_fitted(self, "networks_")
+        table = Table(X)
+        validate_data(self, X, skip_check_array=True, reset=False)
+        size = max(1, _CELLS_AT_ONCE // len(self.encoding_.inputs))
+        outputs = []
+        for start in range(0, table.n_rows, size):
+            x = self.encoding_.transform(table.rows(slice(start, start + size)), np.float64)
+            outputs.append(np.mean([forward(net, x) for net in self.networks_], axis=0))
+        return np.concatenate(outputs)
 
 
-def _standardised(z: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Columns of mean 0 and variance 1 in float32, their means and their spreads.
+def _standardised(y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Targets of mean 0 and variance 1 in float32, their means and their spreads.
 
-    A column that varies by no more than its rounding has a spread of 0, and becomes zeros.
+    A target that varies by no more than its rounding has a spread of 0, and becomes zeros.
     """
-    size = np.maximum(np.abs(z).max(axis=0), 1e-300)  # divided out first, so that no square overflows
-    z = z / size
-    mean = np.average(z - z[0], axis=0, weights=weights) + z[0]
-    z -= mean
-    spread = np.sqrt(np.average(z * z, axis=0, weights=weights))
+    size = np.maximum(np.abs(y).max(axis=0), 1e-300)  # divided out first, so that no square overflows
+    y = y / size
+    mean = np.average(y - y[0], axis=0, weights=weights) + y[0]
+    y -= mean
+    spread = np.sqrt(np.average(y * y, axis=0, weights=weights))
     spread[spread < 1e-15] = 0
-    z /= np.where(spread, spread, np.inf)
-    return z.astype(np.float32), mean * size, spread * size
+    y /= np.where(spread, spread, np.inf)
+    return y.astype(np.float32), mean * size, spread * size
+
+
+def _in_units(net: Network, mean: np.ndarray, spread: np.ndarray) -> Network:
+    """The network in float64, with outputs in the targets' own units."""
+    readout = {"a": spread[:, None] * net.arrays["a"], "b_out": spread * net.arrays["b_out"] + mean}
+    return Network(net.arrays | readout, net.activation)
+
+
+def _checked_target(y: Any) -> np.ndarray:
+    if y is None:
+        raise ValueError("fit requires y to be passed, but the target y is None")
+    if hasattr(y, "isna") and np.any(missing := np.asarray(y.isna())):
+        raise ValueError(f"y has no value (NaN) in row {np.nonzero(missing)[0][0]}; leave such rows out")
+    return check_array(y, ensure_2d=False, dtype=None, input_name="y")
 
 
 class VariationRegressor(MultiOutputMixin, RegressorMixin, _Estimator):
-    """An MLP under a reweighted variation penalty, for one target or several. It needs no tuning or scaling.
+    """An ensemble of MLPs under a variation penalty, for one target or several.
 
-    cost: "path", which selects columns, or "additive", which does not.
-    lam: "auto", a number, or a sequence to choose from. It applies to standardised, reweighted data.
-    width, depth, activation: of each of the eight networks that are averaged, as in `Network.random`.
-    n_jobs: threads. They do not change the result, which `random_state` fixes.
-    verbose: print a line for each round of fits.
+    It takes a table as it comes, with text, dates, gaps and outliers, and needs no scaling or tuning.
 
-    After `fit`:
+    Parameters
+    ----------
+    cost : {"path", "additive", "lasso", "l2"}
+        The penalty. "lasso" is plain L1, and "l2" is the same recipe under weight decay.
+    lam : "auto", float or sequence of float
+        The penalty's strength, or the strengths to choose from. It applies to standardised data.
+    width, depth, activation
+        Of each network in the ensemble, as in `Network.random`.
+    n_jobs : int, optional
+        The number of threads, which does not change the result.
+    random_state : int or numpy.random.RandomState, optional
+        Fixes every bit of the result, on one machine.
+    verbose : int
+        If not 0, a line is printed for each round of fits.
 
-    network_: an `rv.Network` on the raw columns, whose output is the prediction.
-    feature_importances_: each column's share of the path V on standardised inputs; 0 if it was dropped.
-    lam_, lam_path_: the best λ; and {"lam", "val_loss"} for each that was tried on the final columns.
+    Attributes
+    ----------
+    feature_importances_ : ndarray
+        Each column's share of the effect on the prediction. It is exactly 0 for a dropped column.
+    held_out_loss_, constant_loss_ : float
+        The cross-validated RMSE, and that of the mean. The first is a little optimistic,
+        because the same rows chose the hyperparameters.
+    lam_ : float
+        The strength with the lowest held-out loss.
+    lam_path_ : dict
+        "lam" has each strength that was tried, and "val_loss" the lowest held-out loss with it.
+    network_ : Network
+        The whole model as one network. After a fit on numbers with no gaps, it takes the raw columns.
+        Otherwise it takes `encoding_.transform(X)`.
+    encoding_ : Encoding
+        How columns become inputs.
+    networks_ : list of Network
+        The members of the ensemble, on those inputs.
 
+    Examples
+    --------
     >>> X = np.random.default_rng(0).normal(size=(200, 8))
     >>> model = VariationRegressor(width=16, random_state=0).fit(X, X[:, 2] * X[:, 5])
     >>> np.flatnonzero(model.feature_importances_ > 0.02)
     array([2, 5])
     """
 
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        x, y = self._validated(X, y, multi_output=True, y_numeric=True, ensure_min_samples=2)
-        targets = check.finite("y", check.as_array("y", y), np.float64).reshape(len(x), -1)
-        self._fit(x, targets, sample_weight, targets.shape[1], "mse")
-        self._flat = np.ndim(y) == 1
+    def fit(
+        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None, groups: ArrayLike | None = None
+    ) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : data frame, array or sparse matrix of shape (n, n_columns)
+        y : array of shape (n,) or (n, n_targets)
+        sample_weight : float or array of shape (n,), optional
+        groups : array of shape (n,), optional
+            A label for each row. The rows of one group are held out together.
+
+        Examples
+        --------
+        >>> X = [[0.5, "oak"], [None, "elm"], [2.0, "oak"], [3.5, "elm"]]
+        >>> VariationRegressor(width=4).fit(X, [1, 2, 3, 4], groups=[1, 1, 2, 2]).n_features_in_
+        2
+        """
+        y = _checked_target(y)
+        try:
+            targets = check.finite("y", y.astype(np.float64), np.float64).reshape(len(y), -1)
+        except ValueError as error:
+            raise ValueError(f"y must be numbers ({error}); for labels, use VariationClassifier") from None
+        self._fit(X, targets, targets.shape[1], sample_weight, groups)
+        self._flat = y.ndim == 1
         return self
 
-    def predict(self, X: ArrayLike) -> np.ndarray:
-        f = self._outputs(X)
-        return f[:, 0] if self._flat else f
+    def predict(self, X: Any) -> np.ndarray:
+        outputs = self._outputs(X)
+        return outputs[:, 0] if self._flat else outputs
 
 
 class VariationClassifier(ClassifierMixin, _Estimator):
-    """As `VariationRegressor`, for labels of any kind. `network_` gives a logit for each of `classes_`.
+    """As `VariationRegressor`, for labels of any kind.
 
+    Attributes
+    ----------
+    classes_ : ndarray
+        The labels, sorted. `network_` gives a logit for each.
+    held_out_loss_, constant_loss_ : float
+        The cross-validated log loss, and that of the classes' frequencies.
+
+    Examples
+    --------
     >>> X = np.random.default_rng(0).normal(size=(200, 8))
     >>> model = VariationClassifier(width=16, random_state=0).fit(X, np.where(X[:, 3] > 0, "yes", "no"))
     >>> model.predict(2 * np.eye(8)[[3]]).tolist()
     ['yes']
     """
 
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        x, y = self._validated(X, y, ensure_min_samples=2)
+    def fit(
+        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None, groups: ArrayLike | None = None
+    ) -> Self:
+        y = column_or_1d(_checked_target(y), warn=True)
         check_classification_targets(y)
-        self.classes_, labels = np.unique(y, return_inverse=True)
-        self._fit(x, labels, sample_weight, len(self.classes_), "cross_entropy")
+        classes, labels = np.unique(y, return_inverse=True)
+        self._fit(X, labels, len(classes), sample_weight, groups)
+        self.classes_ = classes
         return self
 
-    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+    def predict_proba(self, X: Any) -> np.ndarray:
         return softmax(self._outputs(X), axis=1)
 
-    def predict(self, X: ArrayLike) -> np.ndarray:
-        best = self._outputs(X).argmax(axis=1)
-        return self.classes_[best]
+    def predict(self, X: Any) -> np.ndarray:
+        likeliest = self._outputs(X).argmax(axis=1)
+        return self.classes_[likeliest]
+
+
+def load_model(path: PathLike) -> VariationRegressor | VariationClassifier:
+    """Read a fitted estimator that its `save` method or `refvarnorm fit` wrote.
+
+    Parameters
+    ----------
+    path : str or path
+
+    Returns
+    -------
+    VariationRegressor or VariationClassifier
+        It predicts as the saved one did.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, or has a newer format.
+
+    Examples
+    --------
+    >>> VariationRegressor(width=4).fit([[0], [1], [2]], [0, 1, 2]).save("model.npz")
+    >>> load_model("model.npz").predict([[1]]).shape
+    (1,)
+    """
+    return _model_file.read(path, {"regressor": VariationRegressor, "classifier": VariationClassifier})

@@ -1,0 +1,104 @@
+"""Which rows belong together, and how they are dealt into folds."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from .. import _checks as check
+from ._table import Table
+
+
+class Rows(NamedTuple):
+    """The rows to train on."""
+
+    index: np.ndarray  # in the user's table
+    weights: np.ndarray  # positive, with a mean of 1
+    groups: np.ndarray  # whole numbers. The rows of one group are held out together.
+
+
+def training_rows(table: Table, y: np.ndarray, sample_weight: Any, groups: Any) -> Rows:
+    """Leave out the rows of weight 0, and merge the copies of a row into one that has their total weight."""
+    weights = checked_weights(sample_weight, table.n_rows)
+    index = np.flatnonzero(weights)
+    if len(index) < 2:
+        raise ValueError("there is 1 sample with a positive weight; expected at least 2, to hold some out")
+    kinds = [table.kind(j) for j in range(table.n_columns)]
+
+    def columns() -> Iterator[np.ndarray]:
+        for j, kind in enumerate(kinds):
+            yield table.column(j, kind)[index]
+        yield from y.reshape(len(y), -1)[index].T
+
+    # With a few coarse columns, different subjects often have identical rows. Holding those out together
+    # would hide whole combinations of values from training. Shuffling each column shows how often that is.
+    identity = row_identities(columns())
+    repeats = len(index) - identity.max() - 1
+    rng = np.random.default_rng(0)
+    by_chance = len(index) - row_identities(rng.permutation(one) for one in columns()).max() - 1
+    if by_chance > repeats / 2 and by_chance > len(index) / 20:
+        identity = np.arange(len(index))
+
+    first = np.unique(identity, return_index=True)[1]
+    total = np.bincount(identity, weights[index])
+    if groups is None:
+        return Rows(index[first], total / total.mean(), np.arange(len(first)))
+    joined = joined_groups(identity, checked_groups(groups, table.n_rows)[index])
+    if joined.max() == 0:
+        raise ValueError("groups puts every row in one group; expected at least 2, to hold some out")
+    return Rows(index[first], total / total.mean(), joined)
+
+
+def checked_weights(sample_weight: Any, n: int) -> np.ndarray:
+    if sample_weight is None:
+        return np.ones(n)
+    weights = check.as_array("sample_weight", sample_weight).astype(np.float64)
+    if weights.ndim == 0:
+        weights = np.full(n, weights)
+    check.weights(weights, n)
+    return weights
+
+
+def checked_groups(groups: Any, n: int) -> np.ndarray:
+    """A whole number for each row's group."""
+    labels = np.asarray(groups, object)
+    if labels.shape != (n,):
+        raise ValueError(f"groups has shape {labels.shape}; expected ({n},), a label for each row")
+    names = labels.astype(str)
+    missing = np.isin(names, ["nan", "<NA>", "NaT", "None"]) & [not isinstance(one, str) for one in labels]
+    if missing.any():
+        raise ValueError(f"groups has no value in row {missing.argmax()}; expected a label for each row")
+    return np.unique(names, return_inverse=True)[1]
+
+
+def row_identities(columns: Iterable[np.ndarray]) -> np.ndarray:
+    """Number the distinct rows in sorted order, so that the order in which they came does not matter."""
+    identity = np.zeros(1, np.int64)
+    for values in columns:
+        ranks = np.unique(values, return_inverse=True)[1]
+        identity = np.unique(identity * len(values) + ranks, return_inverse=True)[1]
+        if identity.max() + 1 == len(values):
+            break
+    return identity
+
+
+def joined_groups(identity: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """The group of each distinct row. Two groups that share a row become one."""
+    distinct = identity.max() + 1
+    size = distinct + groups.max() + 1
+    links = coo_array((np.ones(len(identity)), (identity, distinct + groups)), shape=(size, size))
+    components = connected_components(links, directed=False)[1]
+    return np.unique(components[:distinct], return_inverse=True)[1]
+
+
+def deal(groups: np.ndarray, labels: np.ndarray | None, count: int, seed: int) -> list[np.ndarray]:
+    """The rows of up to `count` folds. Groups are dealt in turn, class by class and largest first."""
+    _, first, sizes = np.unique(groups, return_index=True, return_counts=True)
+    keys = [np.random.default_rng(seed).random(len(first)), -sizes]
+    if labels is not None:
+        keys.append(labels[first])
+    fold = np.empty(len(first), int)
+    fold[np.lexsort(keys)] = np.arange(len(first)) % count
+    return [np.flatnonzero(fold[groups] == one) for one in range(min(count, len(first)))]
