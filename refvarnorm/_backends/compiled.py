@@ -1,76 +1,168 @@
 """The Numba backend, seen from Python: it lays out the memory and calls the kernels."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import numba
 import numpy as np
+from numba import types
 
 from .. import _checks as check
+from .. import reference
 from ..network import Network
 from ..reference import Arrays
 from ..settings import AdamW, Objective
-from . import Job, kernels
+from . import kernels
+from .interface import Job
 from .jit import entry
 from .layers import Memory
 
+# A kernel trusts its arguments to have the types that are declared here. Arrays must be in C order.
+TABLE = types.int64[:, :, ::1]
+INTEGERS = types.int64[::1]
+FLOATS = types.float64[::1]
+
+
+@functools.cache
+def predict_kernel(dtype: np.dtype) -> Callable[..., Any]:
+    samples = numba.from_dtype(dtype)[:, ::1]
+    return entry(kernels.predict, (TABLE, INTEGERS, types.int64, samples, INTEGERS, samples))
+
+
+@functools.cache
+def advance_kernel(dtype: np.dtype) -> Callable[..., Any]:
+    real = numba.from_dtype(dtype)
+    kinds = {int: types.int64, float: types.float64, bool: types.boolean, Any: real}
+    fields = [kinds[annotation] for annotation in kernels.Settings.__annotations__.values()]
+    settings = types.NamedTuple(fields, kernels.Settings)
+    samples = real[:, ::1]
+    batches = types.int64[:, ::1]
+    log = types.float64[:, ::1]
+    signature = (TABLE, INTEGERS, settings, samples, samples, types.int64, batches, FLOATS, FLOATS, log)
+    return entry(kernels.advance, signature)
+
 
 def place(kind: str, name: str, table: dict[str, Any]) -> int:
-    return list(table).index(check.choice(f"the Numba backend's {kind}", name, table))
+    """The number by which the kernels know an activation, a loss or a cost."""
+    check.choice(f"the Numba backend's {kind}", name, table)
+    return list(table).index(name)
 
 
-def read_only(array: np.ndarray) -> np.ndarray:
-    """Numba types read-only arrays apart. Passing all data as such keeps to one compilation."""
-    view = array.view()
-    view.flags.writeable = False
-    return view
-
-
-def launch(kernel: Callable[..., Any], memory: Memory, *args: Any) -> Any:
-    args = memory.table, memory.words, *args
-    return entry(kernel, tuple(map(numba.typeof, args)), memory.net.dtype.name)(*args)
+def kernel_settings(net: Network, job: Job) -> kernels.Settings:
+    objective = job.objective
+    optimizer = job.optimizer
+    return kernels.Settings(
+        activation=place("activation", net.activation, kernels.ACTIVATIONS),
+        loss=place("loss", objective.loss, kernels.LOSSES),
+        cost=place("cost", objective.cost, kernels.COSTS),
+        eps=net.dtype.type(objective.eps if objective.budget is None else 0),
+        budget=objective.budget or 0.0,
+        beta1=optimizer.betas[0],
+        beta2=optimizer.betas[1],
+        adam_eps=optimizer.eps,
+        decay=optimizer.weight_decay if optimizer.decoupled else 0.0,
+        l2=0.0 if optimizer.decoupled else optimizer.weight_decay,
+        keep_zeros=job.keep_zeros,
+    )
 
 
 class CompiledStepper:
     """The Stepper that runs in one compiled loop."""
 
     def __init__(self, net: Network, job: Job) -> None:
-        objective, optimizer = job.objective, job.optimizer
+        self.settings = kernel_settings(net, job)
+        self.kernel = advance_kernel(net.dtype)
         self.memory = Memory(net, len(job.x), training=True)
-        self.arrays, self.m, self.v = map(self.memory.arrays, ("theta", "m", "v"))
-        self.data = read_only(job.x), read_only(job.y.reshape(len(job.y), -1).astype(net.dtype, copy=False))
-        self.rule = kernels.Rule(
-            activation=place("activation", net.activation, kernels.ACTIVATIONS),
-            loss=place("loss", objective.loss, kernels.LOSSES),
-            cost=place("cost", objective.cost, kernels.COSTS),
-            eps=net.dtype.type(objective.eps if objective.budget is None else 0),
-            budget=objective.budget or 0.0,
-            beta1=optimizer.betas[0],
-            beta2=optimizer.betas[1],
-            adam_eps=optimizer.eps,
-            decay=optimizer.weight_decay if optimizer.decoupled else 0.0,
-            l2=0.0 if optimizer.decoupled else optimizer.weight_decay,
-            keep_zeros=job.keep_zeros,
-        )
+        self.arrays = self.memory.arrays("theta")
+        self.m = self.memory.arrays("m")
+        self.v = self.memory.arrays("v")
+        self.x = np.ascontiguousarray(job.x, net.dtype)
+        # Class labels become a column of the network's dtype, so that one kernel serves both losses.
+        self.y = np.ascontiguousarray(job.y.reshape(len(job.y), -1), net.dtype)
 
     def advance(self, done: int, batches: np.ndarray, lrs: np.ndarray, lams: np.ndarray) -> np.ndarray:
-        self.log = np.empty((len(batches), 2))
-        taken = launch(
-            kernels.advance, self.memory, self.rule, *self.data, done, batches, lrs, lams, self.log
+        self.log = np.empty((len(batches), 2))  # unlike the result, it has a row for a step that diverged
+        taken = self.kernel(
+            self.memory.table,
+            self.memory.words,
+            self.settings,
+            self.x,
+            self.y,
+            done,
+            np.ascontiguousarray(batches, np.int64),
+            np.ascontiguousarray(lrs, np.float64),
+            np.ascontiguousarray(lams, np.float64),
+            self.log,
         )
         return self.log[:taken]
 
 
-def forward(net: Network, x: np.ndarray) -> np.ndarray:
+def kernel_forward(net: Network, x: np.ndarray) -> np.ndarray:
     activation = place("activation", net.activation, kernels.ACTIVATIONS)
-    memory, out = Memory(net, len(x), training=False), np.empty((len(x), net.n_out), net.dtype)
-    launch(kernels.predict, memory, activation, read_only(x), np.arange(len(x)), out)
+    memory = Memory(net, len(x), training=False)
+    x = np.ascontiguousarray(x, net.dtype)
+    rows = np.arange(len(x), dtype=np.int64)
+    out = np.empty((len(x), net.n_out), net.dtype)
+    predict_kernel(net.dtype)(memory.table, memory.words, activation, x, rows, out)
     return out
 
 
-def gradient(net: Network, x: np.ndarray, y: np.ndarray, objective: Objective) -> tuple[float, float, Arrays]:
-    """With β₁ = 0, Adam's m after one step is the gradient. So the one that is checked also trains."""
+def kernel_gradient(
+    net: Network, x: np.ndarray, y: np.ndarray, objective: Objective
+) -> tuple[float, float, Arrays]:
+    """With β₁ = 0, Adam's m after one step is the gradient. So the code that is checked also trains."""
     stepper = CompiledStepper(net, Job(x, y, objective, AdamW(betas=(0, 0.999))))
-    stepper.advance(0, np.arange(len(x))[None], np.zeros(1), np.full(1, objective.lam))
+    whole_batch = np.arange(len(x)).reshape(1, -1)
+    stepper.advance(0, whole_batch, lrs=np.zeros(1), lams=np.full(1, objective.lam))
     loss, value = stepper.log[0].tolist()
     return loss, value, stepper.m
+
+
+@functools.cache
+def require_same_activation(
+    name: str, definition: reference.Activation, dtype: np.dtype, training: bool
+) -> None:
+    """The kernels state each activation for themselves, and must not ignore an edit to the ground truth.
+
+    So on first use the two are compared, on a layer whose units each have their own g and s, and their own
+    output. `definition` is an argument so that one which is replaced later is compared afresh.
+    """
+    units = 64
+    g = np.linspace(-8, 8, units)
+    r = np.resize([-1.0, 0.5, 3.0], units)
+    arrays = {"u1": np.zeros((units, 1)), "b1": g, "r1": r, "a": np.eye(units), "b_out": np.zeros(units)}
+    net = Network(arrays, name)
+    x = np.zeros((1, 1))
+    f = reference.forward(net, x)
+    if training:
+        y = f - units / 2  # which makes df = 1, so that the gradient holds h and both its slopes
+        expected = reference.gradient(net, x, y, Objective())[2]
+        found = kernel_gradient(net.astype(dtype), x, y, Objective())[2]
+    else:
+        expected = {"f": f}
+        found = {"f": kernel_forward(net.astype(dtype), x)}
+    tolerance = 1e-4 if dtype == np.float32 else 1e-9
+    if not all(np.allclose(found[key], expected[key], tolerance, tolerance) for key in expected):
+        raise ValueError(
+            f"the activation {name!r} differs between refvarnorm/reference.py and the Numba backend; "
+            'make the same edit in refvarnorm/_backends/activations.py, or use backend="numpy"'
+        )
+
+
+# What the backend offers.
+
+
+def forward(net: Network, x: np.ndarray) -> np.ndarray:
+    require_same_activation(net.activation, reference.ACTIVATIONS[net.activation], net.dtype, training=False)
+    return kernel_forward(net, x)
+
+
+def gradient(net: Network, x: np.ndarray, y: np.ndarray, objective: Objective) -> tuple[float, float, Arrays]:
+    require_same_activation(net.activation, reference.ACTIVATIONS[net.activation], net.dtype, training=True)
+    return kernel_gradient(net, x, y, objective)
+
+
+def stepper(net: Network, job: Job) -> CompiledStepper:
+    require_same_activation(net.activation, reference.ACTIVATIONS[net.activation], net.dtype, training=True)
+    return CompiledStepper(net, job)

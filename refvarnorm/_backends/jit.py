@@ -1,6 +1,5 @@
-"""How the kernels are compiled and cached."""
+"""How the kernels are compiled and cached, and for which processor."""
 
-import functools
 import hashlib
 import pickle
 import types
@@ -8,51 +7,92 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
+import llvmlite
 import numba.extending
+from numba.core import cgutils
+from numba.core.registry import cpu_target
 
-if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+from ..reference import MIN_SCALE
+
+config: Any = numba.config
+if config.DISABLE_JIT:
     raise ValueError(
         'the Numba backend cannot run uncompiled; unset NUMBA_DISABLE_JIT, or use backend="numpy"'
     )
+
+# The processor that Numba compiles for. Under NUMBA_CPU_NAME or NUMBA_CPU_FEATURES, it is not this machine's.
+PLATFORM, PROCESSOR, FEATURES = cpu_target.target_context.codegen().magic_tuple()
+X86 = PLATFORM.startswith("x86_64")
+AVX512 = "+avx512f" in FEATURES.split(",")
+VECTOR_BYTES = 64 if AVX512 else 32
+
+# All that decides a kernel's machine code, apart from the types of its arguments.
+# A kernel that takes a further constant from outside this folder must add it here.
+COMPILED_IN = {
+    "package": __package__,
+    "sources": [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))],
+    "constants": [MIN_SCALE],
+    "processor": [PLATFORM, PROCESSOR, FEATURES, VECTOR_BYTES],
+    "compiler": [numba.__version__, llvmlite.__version__],
+    "settings": [config.OPT, config.BOUNDSCHECK, config.DEBUGINFO_DEFAULT],
+}
 
 # No fastmath of any kind. It lets the compiler choose how to round, and it chooses differently for the
 # process that compiles and for those that load the cache. Kernels allocate nothing, so need no runtime.
 OPTIONS: Any = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
-inner: Any = numba.njit(**OPTIONS | {"no_cpython_wrapper": True})  # can be called only from compiled code
-inlined: Any = numba.njit(inline="always", **OPTIONS)  # compiled only as a part of its caller
-intrinsic: Any = numba.extending.intrinsic  # untyped, as callers leave out its first argument
+# Decorators for functions that only compiled code can call. An `inner` function is compiled by itself,
+# and an `inlined` one as a part of its caller. An `intrinsic` is given the types of its arguments, and
+# returns its signature and a function that writes its LLVM instructions.
+inner: Any = numba.njit(no_cpython_wrapper=True, **OPTIONS)
+inlined: Any = numba.njit(inline="always", **OPTIONS)
+intrinsic: Any = numba.extending.intrinsic
 
 
 def switch(functions: Iterable[Any]) -> Any:
-    """A compiled function(index, arguments) that calls one of these."""
-    first, *rest = functions
-    if not rest:
-        return inlined(lambda index, arguments: first(*arguments))
-    others = switch(rest)
-    return inlined(lambda index, arguments: others(index - 1, arguments) if index else first(*arguments))
+    """A function(index, arguments) that calls one of these inner functions. They return the same type."""
+    choices = [numba.typeof(function) for function in functions]
+
+    @intrinsic
+    def call_one(typing: Any, index: Any, arguments: Any) -> Any:
+        signatures = [typing.resolve_function_type(choice, tuple(arguments), {}) for choice in choices]
+        returned = signatures[0].return_type
+
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            values = cgutils.unpack_tuple(builder, args[1])
+            result = cgutils.alloca_once(builder, context.get_value_type(returned))
+            for number, choice in enumerate(choices):
+                with builder.if_then(builder.icmp_signed("==", args[0], args[0].type(number))):
+                    call = context.get_function(choice, signatures[number])
+                    builder.store(call(builder, values), result)
+            return builder.load(result)
+
+        return returned(index, arguments), generate
+
+    return call_one
 
 
-@functools.cache
-def entry(function: Callable[..., Any], signature: tuple[Any, ...], dtype: str) -> Callable[..., Any]:
-    """`function`, compiled for one dtype, and cached on disk if there is room.
+def cache_name(function: Callable[..., Any], signature: tuple[Any, ...]) -> str:
+    """A name under which no other machine code is ever stored.
 
-    Numba names a cache after the function, and watches only that function's own file. So the name
-    here carries a digest of this folder and of the ground truth, whose constants it compiles in, and
-    the dtype, which keeps processes that start together from writing different code to one file.
+    Numba names a cache file after the function, and watches only that function's own source file.
+    Stale code would give wrong numbers, and code for another vector width would write past its buffers.
+    Also, two processes that store different code under one name at one time can mix up Numba's index.
     """
-    folder = Path(__file__).parent
-    sources = b"".join(
-        path.read_bytes() for path in [*sorted(folder.glob("*.py")), folder.parent / "reference.py"]
-    )
-    named = types.FunctionType(function.__code__, function.__globals__)
-    named.__qualname__ = f"{function.__name__}_{dtype}_{hashlib.sha256(sources).hexdigest()[:16]}"
+    digest = hashlib.sha256(repr((COMPILED_IN, signature)).encode()).hexdigest()
+    return f"{function.__name__}_{digest[:16]}"
+
+
+def entry(function: Callable[..., Any], signature: tuple[Any, ...]) -> Callable[..., Any]:
+    """`function`, compiled for arguments of these types. It is cached on disk if it can be."""
+    renamed = types.FunctionType(function.__code__, function.__globals__)
+    renamed.__qualname__ = cache_name(function, signature)
     try:
-        kernel = numba.njit(named, cache=True, nogil=True, **OPTIONS)
+        kernel = numba.njit(renamed, cache=True, nogil=True, **OPTIONS)
         try:
             return kernel.compile(signature)
         except (EOFError, pickle.UnpicklingError):
             kernel.recompile()  # which empties the damaged cache
             return kernel.compile(signature)
     except (RuntimeError, OSError):  # no folder is writable, or the disk is full
-        return numba.njit(named, nogil=True, **OPTIONS).compile(signature)
+        return numba.njit(renamed, nogil=True, **OPTIONS).compile(signature)

@@ -1,4 +1,4 @@
-"""The Numba backend's losses and costs. Each gives its value, and leaves its derivative in the layers."""
+"""The Numba backend's losses and costs. Each returns its value, and leaves its derivative in the layers."""
 
 import math
 from typing import Any
@@ -8,14 +8,17 @@ import numpy as np
 from .activations import exp_negative
 from .jit import inner
 from .layers import B, Layer, R, W, read_layer
-from .vectors import Matrix, fma, get, if_positive, lanes, load, spread, sqrt, store
+from .matrices import Matrix, add_rows, fill_row, get, lanes, load, store
+from .vectors import first_lanes, fma, if_positive, sqrt
 
-# A loss takes the outputs f of some rows of y, and gives their share of the loss of c·f over n samples.
+# A loss is a mean over a batch of n samples, and is taken of c·f, where the factor c serves a budget.
+# It is given the outputs f for some rows of y. It returns those rows' share of the mean, and sets df.
 
 
 @inner
 def mse(f: Matrix, y: np.ndarray, rows: np.ndarray, c: float, n: int, df: Matrix) -> float:
-    total, weight = 0.0, 1 / (n * f.columns)
+    weight = 1 / (n * f.columns)
+    total = 0.0
     for i in range(len(rows)):
         for k in range(f.columns):
             error = c * get(f, i, k) - y[rows[i], k]
@@ -25,59 +28,61 @@ def mse(f: Matrix, y: np.ndarray, rows: np.ndarray, c: float, n: int, df: Matrix
 
 
 @inner
+def row_maximum(z: Matrix, i: int) -> Any:
+    largest = get(z, i, 0)
+    for k in range(1, z.columns):
+        largest = max(largest, get(z, i, k))
+    return largest
+
+
+@inner
 def cross_entropy(f: Matrix, y: np.ndarray, rows: np.ndarray, c: float, n: int, df: Matrix) -> float:
+    # At first df holds the softmax's numerators. Its padding must stay 0.
+    for i in range(len(rows)):
+        largest = row_maximum(f, i)
+        for k in range(0, f.columns, lanes(f)):
+            numerators = exp_negative(-abs(c * (load(f, i, k) - largest)))
+            store(df, i, k, first_lanes(numerators, f.columns - k))
     total = 0.0
     for i in range(len(rows)):
-        top, norm, label = get(f, i, 0), 0.0, int(y[rows[i], 0])
+        label = int(y[rows[i], 0])
+        denominator = 0.0
         for k in range(f.columns):
-            top = max(top, get(f, i, k))
-        for k in range(0, f.columns, lanes(f)):
-            store(df, i, k, exp_negative(-abs(c * (load(f, i, k) - top))))
+            denominator += get(df, i, k)
+        total += math.log(denominator) - c * (get(f, i, label) - row_maximum(f, i))
         for k in range(f.columns):
-            norm += get(df, i, k)
-        total += math.log(norm) - c * (get(f, i, label) - top)
-        for k in range(f.columns):
-            store(df, i, k, (get(df, i, k) / norm - (k == label)) * (c / n))
-        for k in range(f.columns, -(-f.columns // lanes(f)) * lanes(f)):
-            store(df, i, k, 0)
+            probability = get(df, i, k) / denominator
+            target = 1.0 if k == label else 0.0
+            store(df, i, k, (probability - target) * (c / n))
     return total / n
 
 
 LOSSES = {"mse": mse, "cross_entropy": cross_entropy}
 
 
-# A cost gives V, and sets each layer's p and dq.
-
-
-@inner
-def reset(z: Matrix, value: float) -> None:
-    for j in range(0, z.columns, lanes(z)):
-        store(z, 0, j, spread(z, value))
-
-
-@inner
-def add(z: Matrix, out: Matrix) -> None:
-    for j in range(0, z.columns, lanes(z)):
-        store(out, 0, j, load(out, 0, j) + load(z, 0, j))
+# A cost returns V, and sets each layer's sign, p and dq. If eps is not 0, |z| stands for √(z² + eps).
 
 
 @inner
 def unit_costs(layer: Layer, eps: Any) -> float:
-    """q = |b| + p·|w|, and each sign from the same square root. Returns the sum of q."""
-    theta, q, total = layer.theta, layer.q, 0.0
-    reset(q, 0.0)
-    for i in range(theta.rows):
-        if i != R:
-            weight = 1.0 if i == B else get(layer.p, 0, i - W)
-            for j in range(0, q.columns, lanes(q)):
-                z = load(theta, i, j)
-                if eps:
-                    size = sqrt(fma(z, z, eps))
-                    store(layer.sign, i, j, z / size)
-                else:
-                    size = abs(z)
-                    store(layer.sign, i, j, if_positive(z, 1, if_positive(-z, -1, 0)))
-                store(q, 0, j, fma(weight, size, load(q, 0, j)))
+    """Set q = |b| + p·|w|, and each parameter's sign from the same square root. Returns the sum of q."""
+    q = layer.q
+    fill_row(q, 0.0)
+    for i in range(layer.theta.rows):
+        if i == R:  # the scales cost nothing
+            continue
+        weight = 1.0 if i == B else get(layer.p, 0, i - W)
+        for j in range(0, q.columns, lanes(q)):
+            z = load(layer.theta, i, j)
+            if eps:
+                magnitude = sqrt(fma(z, z, eps))
+                sign = z / magnitude
+            else:
+                magnitude = abs(z)
+                sign = if_positive(z, 1, if_positive(-z, -1, 0))
+            store(layer.sign, i, j, sign)
+            store(q, 0, j, fma(weight, magnitude, load(q, 0, j)))
+    total = 0.0
     for j in range(q.columns):
         total += get(q, 0, j)
     return total
@@ -85,37 +90,41 @@ def unit_costs(layer: Layer, eps: Any) -> float:
 
 @inner
 def pass_down(above: Layer, eps: Any, dq: Matrix) -> None:
-    """dq = above.dq·|above.u|."""
-    reset(dq, 0.0)
+    """Set dq = above.dq·|above.u|, which is what one more of each unit's cost adds to V."""
+    fill_row(dq, 0.0)
     for i in range(above.u.rows):
         weight = get(above.dq, 0, i)
         for j in range(0, dq.columns, lanes(dq)):
             z = load(above.u, i, j)
-            store(dq, 0, j, fma(weight, sqrt(fma(z, z, eps)) if eps else abs(z), load(dq, 0, j)))
+            magnitude = sqrt(fma(z, z, eps)) if eps else abs(z)
+            store(dq, 0, j, fma(weight, magnitude, load(dq, 0, j)))
 
 
 @inner
 def additive(table: np.ndarray, eps: Any) -> float:
-    readout = read_layer(table, len(table) - 1, eps)
-    reset(readout.p, 1.0)
-    for l in range(len(table) - 1):
+    depth = len(table) - 1
+    readout = read_layer(table, depth, eps)
+    fill_row(readout.p, 1.0)
+    for l in range(depth):
         layer = read_layer(table, l, eps)
         unit_costs(layer, eps)
-        add(layer.q, readout.p)
+        add_rows(layer.q, readout.p)
         pass_down(readout, eps, layer.dq)
     return unit_costs(readout, eps)
 
 
 @inner
 def path(table: np.ndarray, eps: Any) -> float:
-    V, L = unit_costs(read_layer(table, 0, eps), eps), len(table) - 1
-    for l in range(L):
-        layer, above = read_layer(table, l, eps), read_layer(table, l + 1, eps)
-        reset(above.p, 0.0)
-        add(layer.q, above.p)
-        V = unit_costs(above, eps)
-    for l in range(L - 1, -1, -1):
-        pass_down(read_layer(table, l + 1, eps), eps, read_layer(table, l, eps).dq)
+    V = unit_costs(read_layer(table, 0, eps), eps)
+    for l in range(1, len(table)):
+        below = read_layer(table, l - 1, eps)
+        layer = read_layer(table, l, eps)
+        fill_row(layer.p, 0.0)
+        add_rows(below.q, layer.p)
+        V = unit_costs(layer, eps)
+    for l in range(len(table) - 1, 0, -1):
+        below = read_layer(table, l - 1, eps)
+        pass_down(read_layer(table, l, eps), eps, below.dq)
     return V
 
 

@@ -1,155 +1,221 @@
 """Matrix products for the kernels: c = start + a @ b, where a may be a transposed view.
 
-Every entry is one chain of multiply-adds in the order of k, so the dense and the sparse route give
-the same bits, and the choice between them can depend on the data.
+There are two routes. The dense one holds a tile of c in registers, and the sparse one skips the zeros of a.
+On both, every entry is one chain of multiply-adds in the order of k. So they give the same bits, and the
+choice between them can depend on the data.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import types
+from numba.core import cgutils
 
-from .jit import inner
-from .vectors import (
+from .jit import VECTOR_BYTES, inlined, inner, intrinsic
+from .matrices import (
     Matrix,
-    count_bits,
-    fma,
+    dtype_of,
+    emit_load,
+    emit_store,
     get,
     lanes,
     load,
     loader,
-    lowest_bit,
-    nonzero_bits,
     part,
     store,
-    transpose_square,
+    transposed,
 )
+from .vectors import Vector, broadcast, count_bits, emit_fma, fma, i64, lowest_bit, nonzero_bits
 
-BITS = 64  # the sparse route takes k in runs of so many, with a word of flags for each row of a
-STRIP = 8  # registers of a row of c that it holds
-DEPTH, COLUMNS = 128, 256  # the dense route's block of b, which stays in the second cache
+# The dense route. Its sizes suit 32 registers of 64 bytes, or 16 of 32 bytes.
+WIDE = VECTOR_BYTES // 16  # registers in a row of the widest tile
+DEPTH = 128  # rows of b that are used together, and so should stay in the first cache
+
+# The sparse route.
+WORD = 64  # bits in a word of flags, and so rows of b that are used together
+STRIP = 8  # the most registers of a row of c that are summed together
 
 
 class Scratch(NamedTuple):
-    panel: Matrix  # (BITS, STRIP·lanes)
-    words: np.ndarray  # one for each row of a, rounded up to BITS
+    """Working memory for the sparse route."""
+
+    panel: Matrix  # (WORD, STRIP·lanes), for a copy of a part of b
+    words: np.ndarray  # one for each row of a, and up to WORD more
 
 
-def dense_route(registers: int) -> Any:
-    load_wide = loader(registers)
+def tile(height: int, registers: int) -> Any:
+    """A function(a, b, c, start, i, j) that computes one tile of c, whose first entry is (i, j).
 
-    @inner
-    def multiply(a: Matrix, b: Matrix, c: Matrix, start: Matrix, first: int) -> int:
-        """Six rows of c at a time, as a sum of outer products. Returns the first column left undone."""
-        width, last = registers * lanes(c), c.rows - 1
-        stop = first + (c.columns + lanes(c) - 1 - first) // width * width
-        for i0 in range(0, c.rows, 6):  # at a ragged edge, the last row is computed more than once
-            i1, i2, i3 = min(i0 + 1, last), min(i0 + 2, last), min(i0 + 3, last)
-            i4, i5 = min(i0 + 4, last), min(i0 + 5, last)
-            for j in range(first, stop, width):
-                c0, c1, c2 = load_wide(start, i0, j), load_wide(start, i1, j), load_wide(start, i2, j)
-                c3, c4, c5 = load_wide(start, i3, j), load_wide(start, i4, j), load_wide(start, i5, j)
-                for k in range(b.rows):
-                    row = load_wide(b, k, j)
-                    c0, c1 = fma(get(a, i0, k), row, c0), fma(get(a, i1, k), row, c1)
-                    c2, c3 = fma(get(a, i2, k), row, c2), fma(get(a, i3, k), row, c3)
-                    c4, c5 = fma(get(a, i4, k), row, c4), fma(get(a, i5, k), row, c5)
-                store(c, i0, j, c0), store(c, i1, j, c1), store(c, i2, j, c2)
-                store(c, i3, j, c3), store(c, i4, j, c4), store(c, i5, j, c5)
-        return stop
+    The tile has `height` rows, of so many registers each. It is the sum over k of the outer product of column
+    k of a and row k of b. Rows that would pass the end of c repeat its last row.
+    """
+
+    @intrinsic
+    def multiply(typing: Any, a: Any, b: Any, c: Any, start: Any, i: Any, j: Any) -> Any:
+        number = dtype_of(c)
+        vector = Vector(number, registers)
+
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+            a, b, c, start, i, j = args
+            last = builder.sub(Matrix(*cgutils.unpack_tuple(builder, c)).rows, i64(1))
+            depth = Matrix(*cgutils.unpack_tuple(builder, b)).rows
+            rows = []
+            sums = []
+            for offset in range(height):
+                row = builder.add(i, i64(offset))
+                row = builder.select(builder.icmp_signed("<", row, last), row, last)
+                rows.append(row)
+                sums.append(
+                    cgutils.alloca_once_value(builder, emit_load(context, builder, start, row, j, vector))
+                )
+            with cgutils.for_range(builder, depth) as loop:
+                right = emit_load(context, builder, b, loop.index, j, vector)
+                for row, total in zip(rows, sums, strict=True):
+                    left = broadcast(
+                        builder, emit_load(context, builder, a, row, loop.index, number), vector.count
+                    )
+                    builder.store(emit_fma(builder, left, right, builder.load(total)), total)
+            for row, total in zip(rows, sums, strict=True):
+                emit_store(context, builder, c, row, j, vector, builder.load(total))
+
+        return types.void(a, b, c, start, types.intp, types.intp), generate
 
     return multiply
 
 
-wide_tiles, narrow_tiles, load_strip = dense_route(2), dense_route(1), loader(STRIP)
+# A processor needs about eight sums in progress to keep its multipliers busy.
+wide_tile = tile(6, WIDE)
+low_tile = tile(2, WIDE)
+half_tile = tile(6, 2)
+narrow_tile = tile(8, 1)
+
+
+@inner
+def dense_route(a: Matrix, b: Matrix, c: Matrix, start: Matrix, j: int) -> None:
+    """The columns of c from j on, each in the widest tile that fits."""
+    while j < c.columns:
+        registers_left = (c.columns - j + lanes(c) - 1) // lanes(c)
+        if registers_left >= WIDE:
+            whole = c.rows - c.rows % 6
+            for i in range(0, whole, 6):
+                wide_tile(a, b, c, start, i, j)
+            for i in range(whole, c.rows, 2):
+                low_tile(a, b, c, start, i, j)
+            j += WIDE * lanes(c)
+        elif registers_left >= 2:
+            for i in range(0, c.rows, 6):
+                half_tile(a, b, c, start, i, j)
+            j += 2 * lanes(c)
+        else:
+            for i in range(0, c.rows, 8):
+                narrow_tile(a, b, c, start, i, j)
+            j += lanes(c)
 
 
 @inner
 def flags(z: Matrix, i: int, j: int) -> int:
-    """A bit for each entry of row i, from column j on, that is not 0."""
-    word, count = 0, min(BITS, z.columns - j)
+    """A word with a bit for each entry of row i, from column j on, that is not 0."""
+    count = min(WORD, z.columns - j)
+    word = 0
     for offset in range(0, count, lanes(z)):
         word |= nonzero_bits(load(z, i, j + offset)) << offset
-    return word & ~(-2 << (count - 1))
+    padding = -2 << (count - 1)  # every bit after the first `count`
+    return word & ~padding
 
 
 @inner
-def transpose_bits(words: np.ndarray, at: int) -> None:
-    """Swap the off-diagonal blocks of a square of bits, from the largest to single bits."""
-    size, mask = BITS // 2, 0xFFFFFFFF
+def transpose_bits(words: np.ndarray, first: int) -> None:
+    """Transpose the square of bits in WORD words, by swapping ever smaller blocks across its diagonal."""
+    size = WORD // 2
+    mask = 0xFFFFFFFF  # the lower `size` bits of each group of 2·size
     while size:
-        for n in range(BITS // 2):
-            i = np.uint64(at + n + (n & -size))
-            j = i + np.uint64(size)
-            change = ((words[i] >> size) ^ words[j]) & mask
-            words[i] ^= change << size
-            words[j] ^= change
+        for n in range(WORD // 2):
+            upper = np.uint64(first + n + (n & -size))  # the nth word that is in the upper half of its block
+            lower = upper + np.uint64(size)
+            difference = ((words[upper] >> size) ^ words[lower]) & mask
+            words[upper] ^= difference << size
+            words[lower] ^= difference
         size //= 2
         mask ^= mask << size
 
 
-@inner
-def sparse_route(
-    a: Matrix, stored: Matrix, b: Matrix, c: Matrix, start: Matrix, panel: Matrix, words: np.ndarray
-) -> int:
-    """Skip the zeros of a, whose memory is laid out as `stored`. Returns the first column left undone."""
-    width = STRIP * lanes(c)
-    packed = Matrix(panel.data, BITS, width, width, 1)
-    stop = (c.columns + lanes(c) - 1) // width * width
-    for k0 in range(0, b.rows, BITS):
-        depth, sums = min(BITS, b.rows - k0), c if k0 else start
-        if a.across == 1:
-            for i in range(c.rows):
-                words[i] = flags(stored, i, k0)
-        else:
-            for i in range(0, c.rows, BITS):
-                for k in range(BITS):
-                    words[i + k] = flags(stored, k0 + k, i) if k < depth else 0
-                transpose_bits(words, i)
-        for j in range(0, stop, width):
-            for k in range(depth):  # so that these rows of b lie together in the first cache
-                store(packed, k, 0, load_strip(b, k0 + k, j))
-            for i in range(c.rows):
-                total, word, row = load_strip(sums, i, j), words[i], part(a, i, k0, 1, depth)
-                while word:
-                    k = lowest_bit(word)
-                    total = fma(get(row, 0, k), load_strip(packed, k, 0), total)
-                    word &= word - 1
-                store(c, i, j, total)
-    return stop
+@inlined
+def flag_rows(a: Matrix, words: np.ndarray) -> None:
+    """Set words[i] to the flags of row i of a, which has at most WORD columns."""
+    if a.across == 1:
+        for i in range(a.rows):
+            words[i] = flags(a, i, 0)
+    else:  # vectors can read only along the columns of a transposed view
+        for i in range(0, a.rows, WORD):
+            for k in range(WORD):
+                words[i + k] = flags(transposed(a), k, i) if k < a.columns else 0
+            transpose_bits(words, i)
 
 
-@inner
-def is_sparse(stored: Matrix, rows: int) -> bool:
-    """Whether skipping zeros pays, on a sample of the entries. It costs more for each one that it keeps."""
-    seen, nonzero = 0, 0
+def strip(registers: int) -> Any:
+    """A function that computes so many registers of each row of c, from column j on."""
+    load_strip = loader(registers)
+
+    @inner
+    def multiply(a: Matrix, b: Matrix, c: Matrix, start: Matrix, j: int, scratch: Scratch) -> None:
+        width = registers * lanes(c)
+        packed = Matrix(scratch.panel.data, WORD, width, width, 1)
+        for k in range(b.rows):  # so that these rows of b lie together in the first cache
+            store(packed, k, 0, load_strip(b, k, j))
+        for i in range(c.rows):
+            total = load_strip(start, i, j)
+            word = scratch.words[i]
+            while word:
+                k = lowest_bit(word)
+                total = fma(get(a, i, k), load_strip(packed, k, 0), total)
+                word &= word - 1  # clears that bit
+            store(c, i, j, total)
+
+    return multiply
+
+
+wide_strip = strip(STRIP)
+half_strip = strip(STRIP // 2)
+
+
+@inlined
+def sparse_registers(a: Matrix, c: Matrix) -> int:
+    """How many registers of each row of c are faster by the sparse route, judging by a sample of a."""
+    registers = (c.columns + lanes(c) - 1) // lanes(c)
+    if registers < STRIP // 2:
+        return 0
+    stored = a if a.across == 1 else transposed(a)
+    seen = 0
+    nonzero = 0
     for i in range(0, stored.rows, stored.rows // 8 + 1):
         seen += stored.columns
-        for j in range(0, stored.columns, BITS):
+        for j in range(0, stored.columns, WORD):
             nonzero += count_bits(flags(stored, i, j))
-    return (1.4 * nonzero / seen) * rows + 2 < rows
+    # The sparse route's time as a share of the dense one's is a measured rule of thumb.
+    density = nonzero / seen
+    packing = 2 / c.rows
+    if 2.2 * density + 0.3 + packing < 1:
+        return registers - registers % (STRIP // 2)
+    if 1.4 * density + packing < 1:
+        return registers - registers % STRIP
+    return 0
 
 
 @inner
 def product(a: Matrix, b: Matrix, c: Matrix, start: Matrix, scratch: Scratch) -> None:
-    stored, done = a if a.across == 1 else transposed(a), 0
-    if c.columns + lanes(c) > STRIP * lanes(c) and is_sparse(stored, c.rows):
-        done = sparse_route(a, stored, b, c, start, scratch.panel, scratch.words)
-    for j in range(done, c.columns, COLUMNS):
-        block = part(c, 0, 0, c.rows, min(c.columns, j + COLUMNS))
-        for k in range(0, b.rows, DEPTH):
-            depth = min(DEPTH, b.rows - k)
-            left, right = part(a, 0, k, a.rows, depth), part(b, k, 0, depth, b.columns)
-            sums = c if k else start
-            narrow_tiles(left, right, block, sums, wide_tiles(left, right, block, sums, j))
-
-
-@inner
-def transposed(z: Matrix) -> Matrix:
-    return Matrix(z.data, z.columns, z.rows, z.across, z.down)
-
-
-@inner
-def copy_transposed(z: Matrix, out: Matrix) -> None:
-    for i in range(0, z.rows, lanes(z)):
-        for j in range(0, z.columns, lanes(z)):
-            transpose_square(part(z, i, j, 0, 0), part(out, j, i, 0, 0))
+    """The first columns of c take the sparse route, if that pays, and the rest take the dense one."""
+    sparse_columns = sparse_registers(a, c) * lanes(c)
+    run = WORD if sparse_columns else DEPTH
+    for k in range(0, b.rows, run):
+        depth = min(run, b.rows - k)
+        left = part(a, 0, k, a.rows, depth)
+        right = part(b, k, 0, depth, b.columns)
+        sums = c if k else start
+        if sparse_columns:
+            flag_rows(left, scratch.words)
+        for j in range(0, sparse_columns, STRIP * lanes(c)):
+            if j + STRIP * lanes(c) <= sparse_columns:
+                wide_strip(left, right, c, sums, j, scratch)
+            else:
+                half_strip(left, right, c, sums, j, scratch)
+        dense_route(left, right, c, sums, sparse_columns)

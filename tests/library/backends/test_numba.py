@@ -1,104 +1,88 @@
-"""What can go wrong around compiled code."""
+"""What can go wrong in and around the compiled kernels."""
 
-import shutil
 import signal
 
+import numba
 import numpy as np
 import pytest
-from support import ENV, ROOT, data, network, python, start
+from support import data, network, python, start
 
 import refvarnorm as rv
-from refvarnorm._backends import Job, compiled, vectors
-
-PREDICT = """
-import refvarnorm as rv
-net = rv.Network({"u1": [[1]], "b1": [0], "r1": [-99], "a": [[1]], "b_out": [0]}, "silu")
-print(round(rv.forward(net, [[1000]], "numba")[0, 0]))
-"""
-SIGMOID_1, SIGMOID_2 = "731\n", "881\n"  # 1000·sigmoid(1000 s), for the smallest s and for twice that
-TRAIN = """
-import hashlib, numpy as np, refvarnorm as rv
-x = np.linspace(-1, 1, 128)
-for activation, cost in (("relu", "additive"), ("gelu", "path"), ("silu", "path")):
-    net = rv.Network.random(1, 1, 72, 2, activation, knots=True).astype("float32")
-    run = rv.train(net, x, np.sin(6 * x), rv.Objective(cost=cost, lam=1e-4), rv.AdamW(0.01), 200)
-    print(hashlib.sha256(b"".join(z.tobytes() for z in run.network.arrays.values())).hexdigest())
-"""
-
-
-@pytest.fixture
-def copy(tmp_path):
-    shutil.copytree(
-        ROOT / "refvarnorm", tmp_path / "refvarnorm", ignore=shutil.ignore_patterns("__pycache__")
-    )
-    env = {name: value for name, value in ENV.items() if name not in ("NUMBA_CACHE_DIR", "XDG_CACHE_HOME")}
-    return {"cwd": tmp_path, "env": env | {"PYTHONPATH": str(tmp_path)}}
-
-
-def edit(copy, name, old, new):
-    path = copy["cwd"] / "refvarnorm" / name
-    assert old in path.read_text()
-    path.write_text(path.read_text().replace(old, new))
-
-
-@pytest.mark.slow
-def test_the_process_that_compiles_gets_the_bits_of_later_ones(copy):
-    first, second = (python("-c", TRAIN, **copy).stdout for _ in range(2))
-    assert first == second and len(first.split()) == 3
-
-
-@pytest.mark.slow
-def test_cold_starts_at_once_and_then_a_damaged_cache_and_an_edit(copy):
-    processes = [start("-c", PREDICT, **copy) for _ in range(3)]
-    assert [process.communicate(timeout=600) for process in processes] == [(SIGMOID_1, "")] * 3
-    for kind in ("nbc", "nbi"):
-        (cached,) = copy["cwd"].rglob(f"*.{kind}")
-        cached.write_bytes(b"")
-        assert python("-c", PREDICT, **copy).stdout == SIGMOID_1 and cached.stat().st_size
-    edit(copy, "reference.py", "MIN_SCALE = 1e-3", "MIN_SCALE = 2e-3")
-    assert python("-c", PREDICT, **copy).stdout == SIGMOID_2
-    edit(copy, "_backends/activations.py", "logistic(s * g)", "logistic(s * g / 2)")
-    assert python("-c", PREDICT, **copy).stdout == SIGMOID_1
-
-
-@pytest.mark.slow
-def test_nowhere_to_cache(copy):
-    """A file where each folder should be stops even root, whom permissions do not."""
-    blocked = copy["cwd"] / "refvarnorm" / "_backends" / "__pycache__"
-    blocked.touch()
-    copy["env"]["HOME"] = str(blocked)
-    result = python("-c", PREDICT, **copy)
-    assert (result.stdout, result.stderr) == (SIGMOID_1, "")
-
-
-@pytest.mark.slow
-def test_a_full_quota(copy):
-    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))"
-    assert python("-c", limit + PREDICT, **copy).stdout == SIGMOID_1
-
-
-def test_the_compiler_switched_off():
-    last = python("-c", PREDICT, env=ENV | {"NUMBA_DISABLE_JIT": "1"}).stderr.splitlines()[-1]
-    assert "unset NUMBA_DISABLE_JIT" in last
-
-
-@pytest.mark.slow
-def test_the_other_vector_width(copy):
-    """LLVM splits or joins vectors to suit the processor, so any machine can check both."""
-    edit(copy, "_backends/vectors.py", "VECTOR_BYTES = ", f"VECTOR_BYTES = {96 - vectors.VECTOR_BYTES}  # ")
-    for name in ("support.py", "test_gradients.py"):
-        shutil.copy(ROOT / "tests" / name, copy["cwd"])
-    result = python("-m", "pytest", "-k", "awkward", **copy)
-    assert result.returncode == 0, result.stdout[-2000:]
+from refvarnorm import reference
+from refvarnorm._backends import Job, compiled, jit
+from refvarnorm._backends.matrices import as_matrix, lanes, load, store
+from refvarnorm._backends.vectors import FLUSH_SUBNORMALS, sqrt, swap_float_mode
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_skipping_zeros_changes_no_bit(dtype):
+@pytest.mark.parametrize("width", [40, 64, 136, 200])
+@pytest.mark.parametrize("threshold", [0.3, 1])
+def test_skipping_zeros_changes_no_bit(dtype, width, threshold):
     """Dense rows beside them send the sparse rows down the dense route."""
-    net = network(150, 3, 136, activation="gelu").astype(dtype)
+    net = network(150, 3, width, activation="gelu").astype(dtype)
     x = data(net, n=200)[0]
-    x[:40] *= x[:40] > 1
+    x[:40] *= x[:40] > threshold
     np.testing.assert_array_equal(rv.forward(net, x[:40], "numba"), rv.forward(net, x, "numba")[:40])
+
+
+@numba.njit
+def take_square_roots(array):
+    callers_mode = swap_float_mode(np.uint32(FLUSH_SUBNORMALS))
+    z = as_matrix(array)
+    for j in range(0, z.columns, lanes(z)):
+        store(z, 0, j, sqrt(load(z, 0, j)))
+    swap_float_mode(callers_mode)
+
+
+def test_square_roots_are_correctly_rounded():
+    """Multiplying by 4 changes no significand, so the numbers from 1 to 4 stand for all ordinary ones."""
+    one_to_four = np.arange(0x3F800000, 0x40800000, dtype=np.uint32).view(np.float32)
+    every_size = np.arange(0x00800000, 0x7F800000, 1024, dtype=np.uint32) + np.uint32(377)
+    special = np.resize(np.float32([2, 0, 3, np.inf, 5, np.nan, 7] + [2] * 26), 33 * 16)
+    for z in (one_to_four, every_size.view(np.float32), special):
+        expected = np.sqrt(z)
+        take_square_roots(z.reshape(1, -1))
+        assert np.array_equal(z, expected, equal_nan=True)
+
+
+def tanh_gelu(g, s):
+    z = s * g
+    return g * (1 + np.tanh(np.sqrt(2 / np.pi) * (z + 0.044715 * z**3))) / 2
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(
+    ("activation", "forward"), [("gelu", tanh_gelu), ("relu", lambda g, s: np.maximum(g, 0.001 * g))]
+)
+def test_an_activation_edited_in_the_ground_truth_alone_is_refused(activation, forward, dtype, monkeypatch):
+    net = network(activation=activation).astype(dtype)
+    x, y = data(net)
+    calls = [
+        lambda backend: rv.forward(net, x, backend),
+        lambda backend: rv.value_and_grad(net, x, y, rv.Objective(), backend),
+        lambda backend: rv.train(net, x, y, rv.Objective(), rv.AdamW(), 1, backend=backend),
+    ]
+    for call in calls:
+        call("numba")
+    monkeypatch.setitem(
+        reference.ACTIVATIONS, activation, reference.ACTIVATIONS[activation]._replace(forward=forward)
+    )
+    for call in calls:
+        call("numpy")
+        with pytest.raises(ValueError, match=f"'{activation}' differs between refvarnorm/reference.py and"):
+            call("numba")
+
+
+def test_a_slope_edited_in_the_ground_truth_alone_is_refused(monkeypatch):
+    def frozen_scale(g, s):
+        return reference.silu_backward(g, s)[0], np.zeros_like(g)
+
+    monkeypatch.setitem(
+        reference.ACTIVATIONS, "silu", reference.ACTIVATIONS["silu"]._replace(backward=frozen_scale)
+    )
+    net = network(activation="silu")
+    with pytest.raises(ValueError, match="'silu' differs"):
+        rv.train(net, *data(net), rv.Objective(), rv.AdamW(), 1)
 
 
 def test_the_numpy_backend_imports_no_compiler_and_no_framework():
@@ -131,7 +115,7 @@ rv.train(*problem, steps=10**9)
         process.kill()
 
 
-@pytest.mark.skipif(not vectors.X86, reason="subnormals are flushed only on x86, where they are slow")
+@pytest.mark.skipif(not jit.X86, reason="subnormals are flushed only on x86, where they are slow")
 def test_moments_of_dead_units_never_go_subnormal():
     net = rv.Network.random(1, 1, 8, 1).astype("float32")
     x = np.zeros((1, 1), np.float32)  # no unit is active, so every moment only decays

@@ -1,0 +1,35 @@
+"""What training gives to a backend, and what it asks of one."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from ..reference import Arrays
+from ..settings import AdamW, Objective
+
+
+@dataclass(frozen=True)
+class Job:
+    """What stays fixed through a training run."""
+
+    x: np.ndarray
+    y: np.ndarray
+    objective: Objective
+    optimizer: AdamW
+    keep_zeros: bool = False
+
+
+class Stepper(Protocol):
+    """An optimisation in progress: the weights and Adam's moments, which start at 0. All can be written."""
+
+    arrays: Arrays
+    m: Arrays
+    v: Arrays
+
+    def advance(self, done: int, batches: np.ndarray, lrs: np.ndarray, lams: np.ndarray) -> np.ndarray:
+        """Take one step for each row of sample indices in `batches`, after `done` earlier steps.
+
+        Returns a row of (loss, objective) for each step. It stops short, leaving that step's row
+        out, at the first step that makes the objective, a weight or a second moment non-finite.
+        """

@@ -1,0 +1,250 @@
+"""Matrices seen through a pointer, and the moving of their entries to and from vectors.
+
+Nothing here checks a bound. Instead `layers.Memory` pads every matrix, so that a vector may run past its
+last column, and a square or a stack of vectors past its last row.
+"""
+
+from typing import Any, NamedTuple
+
+from numba import types
+from numba.core import cgutils
+
+from .jit import VECTOR_BYTES, inner, intrinsic
+from .vectors import Vector, broadcast, i64, shuffle
+
+CACHE_LINE = 64  # bytes
+STACK = VECTOR_BYTES // 16  # rows that `load_stack` takes at once
+
+
+class Matrix(NamedTuple):
+    """Entry (i, j) is data[i·down + j·across]. A vector runs along a row, and needs across = 1."""
+
+    data: Any
+    rows: int
+    columns: int
+    down: int
+    across: int
+
+
+def matrix_type(dtype: Any) -> Any:
+    """Numba's type for a Matrix."""
+    return types.NamedTuple([types.CPointer(dtype), types.intp, types.intp, types.intp, types.intp], Matrix)
+
+
+def dtype_of(matrix: Any) -> Any:
+    """The type of the entries, given Numba's type for a Matrix."""
+    return matrix[0].dtype
+
+
+# Writing instructions. Here z, i and j are LLVM values, and `kind` is Numba's type for a number or a vector.
+
+
+def emit_address(context: Any, builder: Any, z: Any, i: Any, j: Any, kind: Any) -> Any:
+    matrix = Matrix(*cgutils.unpack_tuple(builder, z))
+    if not isinstance(kind, Vector):
+        j = builder.mul(j, matrix.across)
+    row = builder.gep(matrix.data, [builder.mul(i, matrix.down)])
+    return builder.bitcast(builder.gep(row, [j]), context.get_value_type(kind).as_pointer())
+
+
+def emit_load(context: Any, builder: Any, z: Any, i: Any, j: Any, kind: Any) -> Any:
+    return builder.load(emit_address(context, builder, z, i, j, kind), align=4)
+
+
+def emit_store(context: Any, builder: Any, z: Any, i: Any, j: Any, kind: Any, value: Any) -> None:
+    builder.store(value, emit_address(context, builder, z, i, j, kind), align=4)
+
+
+# Views.
+
+
+@intrinsic
+def as_matrix(typing: Any, array: Any) -> Any:
+    """A C-ordered array. It has no padding, so no vector may pass the end of a row."""
+    kind = matrix_type(array.dtype)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        fields = context.make_array(array)(context, builder, args[0])
+        rows, columns = cgutils.unpack_tuple(builder, fields.shape)
+        return context.make_tuple(builder, kind, Matrix(fields.data, rows, columns, columns, i64(1)))
+
+    return kind(array), generate
+
+
+@intrinsic
+def part(typing: Any, z: Any, i: Any, j: Any, rows: Any, columns: Any) -> Any:
+    """So many rows and columns of z, from entry (i, j) on."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        whole = Matrix(*cgutils.unpack_tuple(builder, args[0]))
+        corner = emit_address(context, builder, *args[:3], dtype_of(z))
+        return context.make_tuple(builder, z, whole._replace(data=corner, rows=args[3], columns=args[4]))
+
+    return z(z, types.intp, types.intp, types.intp, types.intp), generate
+
+
+@inner
+def top(z: Matrix, rows: int) -> Matrix:
+    return Matrix(z.data, rows, z.columns, z.down, z.across)
+
+
+@inner
+def transposed(z: Matrix) -> Matrix:
+    return Matrix(z.data, z.columns, z.rows, z.across, z.down)
+
+
+@inner
+def repeated(z: Matrix, rows: int) -> Matrix:
+    """The first row of z, so many times."""
+    return Matrix(z.data, rows, z.columns, 0, z.across)
+
+
+# Reading and writing.
+
+
+@intrinsic
+def lanes(typing: Any, z: Any) -> Any:
+    """How many entries of z one register holds."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return i64(Vector(dtype_of(z)).count)
+
+    return types.intp(z), generate
+
+
+@intrinsic
+def get(typing: Any, z: Any, i: Any, j: Any) -> Any:
+    """Entry (i, j), as a number."""
+    kind = dtype_of(z)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return emit_load(context, builder, *args, kind)
+
+    return kind(z, types.intp, types.intp), generate
+
+
+def loader(registers: int) -> Any:
+    """A function(z, i, j) that reads so many registers from row i, from column j on."""
+
+    @intrinsic
+    def load(typing: Any, z: Any, i: Any, j: Any) -> Any:
+        kind = Vector(dtype_of(z), registers)
+
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return emit_load(context, builder, *args, kind)
+
+        return kind(z, types.intp, types.intp), generate
+
+    return load
+
+
+load = loader(1)
+
+
+@intrinsic
+def store(typing: Any, z: Any, i: Any, j: Any, value: Any) -> Any:
+    """Write a number at (i, j), or a vector from there on."""
+    kind = value if isinstance(value, Vector) else dtype_of(z)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        emit_store(context, builder, *args[:3], kind, context.cast(builder, args[3], value, kind))
+
+    return types.void(z, types.intp, types.intp, value), generate
+
+
+@intrinsic
+def load_stack(typing: Any, z: Any, i: Any, j: Any) -> Any:
+    """One register from each of STACK rows, from (i, j) on, joined into one vector.
+
+    In a long formula each operation waits for the one before it. With several registers, the waits overlap.
+    """
+    register = Vector(dtype_of(z))
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        matrix, first_row, column = args
+        rows = [builder.add(first_row, i64(n)) for n in range(STACK)]
+        pieces = [emit_load(context, builder, matrix, row, column, register) for row in rows]
+        while len(pieces) > 1:
+            both = list(range(2 * pieces[0].type.count))
+            pieces = [shuffle(builder, pieces[n], pieces[n + 1], both) for n in range(0, len(pieces), 2)]
+        return pieces[0]
+
+    stack = Vector(dtype_of(z), STACK)
+    return stack(z, types.intp, types.intp), generate
+
+
+@intrinsic
+def store_stack(typing: Any, z: Any, i: Any, j: Any, value: Any) -> Any:
+    """Write a vector to the places that `load_stack` reads."""
+    register = Vector(dtype_of(z))
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        matrix, first_row, column, stack = args
+        for n in range(STACK):
+            piece = shuffle(builder, stack, stack, list(range(n * register.count, (n + 1) * register.count)))
+            emit_store(context, builder, matrix, builder.add(first_row, i64(n)), column, register, piece)
+
+    return types.void(z, types.intp, types.intp, value), generate
+
+
+@intrinsic
+def spread(typing: Any, z: Any, number: Any) -> Any:
+    """A vector that suits z, with this number in every lane."""
+    kind = Vector(dtype_of(z))
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return broadcast(builder, args[1], kind.count)
+
+    return kind(z, kind.dtype), generate
+
+
+# Whole rows and matrices.
+
+
+@inner
+def fill_row(z: Matrix, value: float) -> None:
+    """Set the first row of z."""
+    for j in range(0, z.columns, lanes(z)):
+        store(z, 0, j, spread(z, value))
+
+
+@inner
+def add_rows(z: Matrix, out: Matrix) -> None:
+    """Add each row of z, in order, to the first row of `out`."""
+    for j in range(0, z.columns, lanes(z)):
+        total = load(out, 0, j)
+        for i in range(z.rows):
+            total = total + load(z, i, j)
+        store(out, 0, j, total)
+
+
+@intrinsic
+def transpose_square(typing: Any, z: Any, out: Any) -> Any:
+    """out = zᵀ, for as many rows and columns as a register has lanes."""
+    kind = Vector(dtype_of(z))
+    size = kind.count
+    interleaved = []
+    for lane in range(size):
+        interleaved += [lane, size + lane]
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        rows = [emit_load(context, builder, args[0], i64(i), i64(0), kind) for i in range(size)]
+        # Interleaving the upper half of the rows with the lower half, log₂(size) times, transposes them.
+        for _ in range(size.bit_length() - 1):
+            mixed = []
+            for upper, lower in zip(rows[: size // 2], rows[size // 2 :], strict=True):
+                mixed.append(shuffle(builder, upper, lower, interleaved[:size]))
+                mixed.append(shuffle(builder, upper, lower, interleaved[size:]))
+            rows = mixed
+        for i, row in enumerate(rows):
+            emit_store(context, builder, args[1], i64(i), i64(0), kind, row)
+
+    return types.void(z, out), generate
+
+
+@inner
+def copy_transposed(z: Matrix, out: Matrix) -> None:
+    size = lanes(z)
+    for i in range(0, z.rows, size):
+        for j in range(0, z.columns, size):
+            transpose_square(part(z, i, j, size, size), part(out, j, i, size, size))
