@@ -19,6 +19,7 @@ CHAINS = 12  # independent multiply-adds, which are enough to fill the pipelines
 
 @numba.njit
 def repeat_products(steps: int, w: Any, dw: Any, h: Any, d: Any) -> None:
+    """Each argument is a list by layer: the weights, their gradients, the values, and their gradients."""
     for _ in range(steps):
         for l in range(len(w)):
             np.dot(h[l], w[l], h[l + 1])
@@ -30,20 +31,28 @@ def repeat_products(steps: int, w: Any, dw: Any, h: Any, d: Any) -> None:
 
 def blas_products(p: Problem) -> Trainer:
     """Only the products of each step, from a compiled loop into buffers made beforehand."""
-    w = [z for z in p.weights().values() if z.ndim == 2]
-    h = [np.ones((p.batch, size), np.float32) for size in [p.net.n_in, *p.net.widths, p.net.n_out]]
-    lists = [numba.typed.List([z.copy() for z in group]) for group in (w, w, h, h)]
+    weights = [array for array in p.weights().values() if array.ndim == 2]
+    sizes = [p.net.n_in, *p.net.widths, p.net.n_out]
+    w = numba.typed.List(weights)
+    dw = numba.typed.List([np.zeros_like(matrix) for matrix in weights])
+    h = numba.typed.List([np.ones((p.batch, size), np.float32) for size in sizes])
+    d = numba.typed.List([np.ones((p.batch, size), np.float32) for size in sizes])
 
     def run(steps: int) -> Arrays:
-        repeat_products(steps, *lists)
+        repeat_products(steps, w, dw, h, d)
         return {}
 
     return run
 
 
 def multiply_adds(p: Problem) -> int:
-    """In the products of one step, if no zero is skipped."""
-    return p.batch * (3 * sum(z.size for z in p.net.arrays.values() if z.ndim == 2) - p.net.arrays["u1"].size)
+    """In the products of one step, if no zero is skipped.
+
+    Each matrix has three products: going forward, for its own gradient, and for its inputs' gradient.
+    The first matrix does not need the third.
+    """
+    weights = sum(array.size for array in p.net.arrays.values() if array.ndim == 2)
+    return p.batch * (3 * weights - p.net.arrays["u1"].size)
 
 
 def spinner(lanes: int) -> Callable[[int], float]:
@@ -51,10 +60,14 @@ def spinner(lanes: int) -> Callable[[int], float]:
     kind = ir.VectorType(ir.FloatType(), lanes)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        name, half = f"llvm.fmuladd.v{lanes}f32", kind([0.5] * lanes)
+        name = f"llvm.fmuladd.v{lanes}f32"
         fma = cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind] * 3), name)
-        starts = [kind([float(2 + i * lanes + j) for j in range(lanes)]) for i in range(CHAINS)]
-        chains = [cgutils.alloca_once_value(builder, start) for start in starts]
+        half = kind([0.5] * lanes)
+        # Every lane starts at a value of its own and counts in the result, so the compiler can drop none.
+        chains = []
+        for number in range(CHAINS):
+            start = kind([float(2 + number * lanes + lane) for lane in range(lanes)])
+            chains.append(cgutils.alloca_once_value(builder, start))
         with cgutils.for_range(builder, args[0]):
             for chain in chains:
                 builder.store(builder.call(fma, [builder.load(chain), half, half]), chain)
@@ -64,22 +77,31 @@ def spinner(lanes: int) -> Callable[[int], float]:
                 total = builder.fadd(total, builder.extract_element(builder.load(chain), lane))
         return total
 
-    spin: Any = numba.extending.intrinsic(lambda _, n: (numba.float32(n), generate))
+    def declare(typing: Any, rounds: Any) -> Any:
+        return numba.float32(rounds), generate
+
+    spin: Any = numba.extending.intrinsic(declare)
     return numba.njit(lambda count: spin(count // (CHAINS * lanes)))
 
 
 @functools.cache
 def widest() -> tuple[Callable[[int], float], int]:
     """The fastest spinner, and its lanes."""
-    spinners = [(spinner(lanes), lanes) for lanes in (4, 8, 16)]
-    return min(spinners, key=lambda one: min(timeit.repeat(lambda: one[0](10**9), number=1, repeat=10)))
+    spinners = {lanes: spinner(lanes) for lanes in (4, 8, 16)}
+
+    def seconds(lanes: int) -> float:
+        return min(timeit.repeat(lambda: spinners[lanes](10**9), number=1, repeat=10))
+
+    fastest = min(spinners, key=seconds)
+    return spinners[fastest], fastest
 
 
 def peak(p: Problem) -> Trainer:
     """As many multiply-adds as each step's products have, and nothing else."""
 
     def run(steps: int) -> Arrays:
-        widest()[0](steps * multiply_adds(p))
+        spin, _ = widest()
+        spin(steps * multiply_adds(p))
         return {}
 
     return run

@@ -19,7 +19,9 @@ import numpy as np
 import refvarnorm as rv
 from refvarnorm.reference import MIN_SCALE, Arrays
 
-LAM, EPS, LR = 1e-4, 1e-8, 1e-3
+LAM = 1e-4
+EPS = 1e-8  # V's smoothing
+LR = 1e-3
 MAX_STEPS = 5000
 
 Trainer = Callable[[int], Arrays]
@@ -27,6 +29,8 @@ Trainer = Callable[[int], Arrays]
 
 @dataclass(frozen=True)
 class Problem:
+    """A starting network, its data, its objective and the size of a batch."""
+
     net: rv.Network
     x: np.ndarray
     y: np.ndarray
@@ -35,18 +39,27 @@ class Problem:
 
     def batches(self) -> np.ndarray:
         """Those that rv.train draws from seed 0."""
-        rng, size = np.random.default_rng(0), MAX_STEPS * self.batch
-        order = np.concatenate([rng.permutation(len(self.x)) for _ in range(size // len(self.x) + 1)])
+        rng = np.random.default_rng(0)
+        size = MAX_STEPS * self.batch
+        epochs = size // len(self.x) + 1
+        order = np.concatenate([rng.permutation(len(self.x)) for _ in range(epochs)])
         return order[:size].reshape(MAX_STEPS, self.batch)
 
     def weights(self) -> Arrays:
-        """Matrices are (in, out), and the peers are spared ReLU's scales, which cancel."""
-        spared = "r" if self.net.activation == "relu" else ""
-        return {key: z.T.copy() for key, z in self.net.arrays.items() if key[0] != spared}
+        """The peers' start. Matrices are (in, out), and ReLU's scales are left out, as they cancel."""
+        weights = {key: array.T.copy() for key, array in self.net.arrays.items()}
+        if self.net.activation == "relu":
+            return {key: array for key, array in weights.items() if not key.startswith("r")}
+        return weights
 
 
 def ours(p: Problem) -> Trainer:
-    return lambda steps: rv.train(p.net, p.x, p.y, p.objective, rv.AdamW(LR), steps, p.batch).network.arrays
+    """A whole call of rv.train, with its checks, its shuffling and its history."""
+
+    def run(steps: int) -> Arrays:
+        return rv.train(p.net, p.x, p.y, p.objective, rv.AdamW(LR), steps, p.batch).network.arrays
+
+    return run
 
 
 def variation(p: Problem, w: Any, sqrt: Any) -> Any:
@@ -54,18 +67,31 @@ def variation(p: Problem, w: Any, sqrt: Any) -> Any:
     m = {key: sqrt(z * z + EPS) for key, z in w.items() if key[0] != "r"}
     q = m["u1"].sum(0) + m["b1"]
     for l in range(2, p.net.depth + 1):
-        below = (q[:, None] * m[f"u{l}"]).sum(0) if p.objective.cost == "path" else q + m[f"u{l}"].sum(0)
-        q = below + m[f"b{l}"]
-    return ((q if p.objective.cost == "path" else 1 + q)[:, None] * m["a"]).sum() + m["b_out"].sum()
+        if p.objective.cost == "path":
+            q = (q[:, None] * m[f"u{l}"]).sum(0) + m[f"b{l}"]
+        else:
+            q = q + m[f"u{l}"].sum(0) + m[f"b{l}"]
+    if p.objective.cost == "additive":
+        q = 1 + q
+    return (q[:, None] * m["a"]).sum() + m["b_out"].sum()
 
 
 def adam(w: Any, m: Any, v: Any, d: Any, t: Any, sqrt: Any) -> tuple[Any, Any, Any]:
-    """Both bias corrections are folded into scalars."""
+    """The weights and moments after step t along d. The bias corrections are folded into scalars."""
     correction = sqrt(1 - 0.999**t)
-    rate, floor = LR * correction / (1 - 0.9**t), 1e-8 * correction
+    rate = LR * correction / (1 - 0.9**t)
+    floor = 1e-8 * correction
     m = {key: 0.9 * m[key] + 0.1 * d[key] for key in w}
     v = {key: 0.999 * v[key] + 0.001 * d[key] * d[key] for key in w}
-    return {key: w[key] - rate * m[key] / (sqrt(v[key]) + floor) for key in w}, m, v
+    w = {key: w[key] - rate * m[key] / (sqrt(v[key]) + floor) for key in w}
+    return w, m, v
+
+
+def _batch(x: Any, y: Any, rows: Any) -> tuple[Any, Any]:
+    """A full batch needs no copying."""
+    if len(rows) == len(x):
+        return x, y
+    return x[rows], y[rows]
 
 
 def jax_scan(p: Problem) -> Trainer:
@@ -78,9 +104,12 @@ def jax_scan(p: Problem) -> Trainer:
             g = h @ w[f"u{l}"] + w[f"b{l}"]
             if p.net.activation == "relu":
                 h = jax.nn.relu(g)
+                continue
+            z = (jax.nn.softplus(w[f"r{l}"]) + MIN_SCALE) * g
+            if p.net.activation == "gelu":
+                h = g * (0.5 + 0.5 * jax.lax.erf(z * math.sqrt(0.5)))
             else:
-                z, gelu = (jax.nn.softplus(w[f"r{l}"]) + MIN_SCALE) * g, p.net.activation == "gelu"
-                h = g * (0.5 + 0.5 * jax.lax.erf(z * math.sqrt(0.5)) if gelu else jax.nn.sigmoid(z))
+                h = g * jax.nn.sigmoid(z)
         f = h @ w["a"] + w["b_out"]
         if p.objective.loss == "mse":
             loss = jnp.mean((f - y) ** 2)
@@ -89,27 +118,37 @@ def jax_scan(p: Problem) -> Trainer:
         return loss + LAM * variation(p, w, jnp.sqrt)
 
     @jax.jit
-    def run(w: Any, x: Any, y: Any, batches: Any) -> Any:
+    def scan(w: Any, x: Any, y: Any, batches: Any) -> Any:
         def step(carry: Any, inputs: Any) -> Any:
-            (w, m, v), (t, rows) = carry, inputs
-            d = jax.grad(objective)(w, *((x, y) if p.batch == len(x) else (x[rows], y[rows])))
+            w, m, v = carry
+            t, rows = inputs
+            d = jax.grad(objective)(w, *_batch(x, y, rows))
             return adam(w, m, v, d, t, jnp.sqrt), None
 
         zeros = jax.tree.map(jnp.zeros_like, w)
-        return jax.lax.scan(step, (w, zeros, zeros), (jnp.arange(1.0, len(batches) + 1), batches))[0][0]
+        times = jnp.arange(1.0, len(batches) + 1)
+        last, _ = jax.lax.scan(step, (w, zeros, zeros), (times, batches))
+        return last[0]
 
-    arguments, batches = jax.device_put((p.weights(), p.x, p.y)), p.batches()
-    return lambda steps: {key: z.T for key, z in jax.device_get(run(*arguments, batches[:steps])).items()}
+    start, x, y = jax.device_put((p.weights(), p.x, p.y))
+    batches = p.batches()
+
+    def run(steps: int) -> Arrays:
+        w = jax.device_get(scan(start, x, y, batches[:steps]))
+        return {key: array.T for key, array in w.items()}
+
+    return run
 
 
 @functools.cache
 def unleash_mkl() -> None:
-    """PyTorch's MKL keeps its best kernels for Intel's processors. If its test passes, AMD's get them too."""
+    """PyTorch's MKL keeps its best kernels for Intel's processors. This tells it that each is Intel's."""
     source = "int mkl_serv_intel_cpu_true() { return 1; } int mkl_serv_intel_cpu() { return 1; }"
     with tempfile.TemporaryDirectory() as folder:
-        command = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", f"{folder}/mkl.so"]
+        library = f"{folder}/mkl.so"
+        command = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", library]
         subprocess.run(command, input=source, text=True, check=True)
-        ctypes.CDLL(command[-1], ctypes.RTLD_GLOBAL)
+        ctypes.CDLL(library, ctypes.RTLD_GLOBAL)
 
 
 def torch_compiled(p: Problem) -> Trainer:
@@ -119,7 +158,9 @@ def torch_compiled(p: Problem) -> Trainer:
     import torch.nn.functional as F
 
     torch.set_num_threads(1)
-    x, y, batches = torch.tensor(p.x), torch.tensor(p.y), torch.tensor(p.batches())
+    x = torch.tensor(p.x)
+    y = torch.tensor(p.y)
+    batches = torch.tensor(p.batches())
     times = torch.arange(1.0, MAX_STEPS + 1)
 
     def objective(w: Any, h: Any, y: Any) -> Any:
@@ -127,15 +168,18 @@ def torch_compiled(p: Problem) -> Trainer:
             g = torch.addmm(w[f"b{l}"], h, w[f"u{l}"])
             if p.net.activation == "relu":
                 h = F.relu(g)
+                continue
+            z = (F.softplus(w[f"r{l}"]) + MIN_SCALE) * g
+            if p.net.activation == "gelu":
+                h = g * (0.5 + 0.5 * torch.erf(z * math.sqrt(0.5)))
             else:
-                z, gelu = (F.softplus(w[f"r{l}"]) + MIN_SCALE) * g, p.net.activation == "gelu"
-                h = g * (0.5 + 0.5 * torch.erf(z * math.sqrt(0.5)) if gelu else torch.sigmoid(z))
+                h = g * torch.sigmoid(z)
         f = torch.addmm(w["b_out"], h, w["a"])
         loss = F.mse_loss(f, y) if p.objective.loss == "mse" else F.cross_entropy(f, y)
         return loss + LAM * variation(p, w, torch.sqrt)
 
     def step(w: Any, m: Any, v: Any, rows: Any, t: Any) -> Any:
-        d = torch.func.grad(objective)(w, *((x, y) if p.batch == len(x) else (x[rows], y[rows])))
+        d = torch.func.grad(objective)(w, *_batch(x, y, rows))
         return adam(w, m, v, d, t, torch.sqrt)
 
     torch.compiler.reset()
@@ -144,7 +188,8 @@ def torch_compiled(p: Problem) -> Trainer:
     def run(steps: int) -> Arrays:
         torch.set_flush_denormal(True)
         w = {key: torch.tensor(z) for key, z in p.weights().items()}
-        m, v = ({key: torch.zeros_like(z) for key, z in w.items()} for _ in "mv")
+        m = {key: torch.zeros_like(z) for key, z in w.items()}
+        v = {key: torch.zeros_like(z) for key, z in w.items()}
         for rows, t in zip(batches[:steps], times[:steps], strict=True):
             w, m, v = compiled(w, m, v, rows, t)
         torch.set_flush_denormal(False)

@@ -14,6 +14,7 @@ import refvarnorm as rv
 
 from .speed import pin
 
+# Each of these scripts runs in a process of its own, whose time or memory is measured.
 FIRST_STEP = """
 import refvarnorm as rv
 rv.train(rv.Network.random(1, 1).astype("float32"), [[0.]], [1.], rv.Objective(lam=1e-4), rv.AdamW(), 1)
@@ -40,53 +41,65 @@ print(f"{time.perf_counter() - start:.1f} s, ", end="")
 """
 PEAK_MEMORY = """
 import resource
-status = open("/proc/self/status").read() if sys.platform == "linux" else ""
-peak = int(status.split("VmHWM:")[1].split()[0]) * 1024 if status else resource.getrusage(0).ru_maxrss
+if sys.platform == "linux":  # where getrusage would count the parent's memory too
+    status = open("/proc/self/status").read()
+    peak = 1024 * int(status.split("VmHWM:")[1].split()[0])
+else:
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 print(f"{peak / 1e6:.0f} MB at the peak", end="")
 """
 
 
 def with_memory(script: str, argument: object) -> str:
+    """What the script prints, followed by its peak memory."""
     return subprocess.check_output([sys.executable, "-c", script + PEAK_MEMORY, str(argument)], text=True)
 
 
 def start_up(scratch: str) -> str:
+    """The time that a new process takes to its first step, without a cached kernel and with one."""
+    env = os.environ | {"NUMBA_CACHE_DIR": scratch}
     seconds = []
     for _ in range(4):
         start = time.perf_counter()
-        subprocess.run(
-            [sys.executable, "-c", FIRST_STEP], env=os.environ | {"NUMBA_CACHE_DIR": scratch}, check=True
-        )
+        subprocess.run([sys.executable, "-c", FIRST_STEP], env=env, check=True)
         seconds.append(time.perf_counter() - start)
     return f"first use {seconds[0]:.1f} s; a later process {np.median(seconds[1:]):.2f} s"
 
 
 def late_steps(activation: str) -> float:
-    """The time of steps near 10,000 over that of steps near 100, at λ = 1e-2."""
+    """The time of steps near 10,000 over that of steps near 100, at a λ that kills many units."""
     net = rv.Network.random(1, 1, depth=4, activation=activation, knots=True).astype("float32")
-    x, times = np.linspace(-1, 1, 256), [time.perf_counter()]
-    rv.train(
-        net, x, np.sin(8 * np.pi * x), rv.Objective(lam=1e-2), rv.AdamW(), 10_000,
-        record_every=25, monitor=lambda _: times.append(time.perf_counter()),
-    )  # fmt: skip
-    return float(np.median(np.diff(times)[-8:]) / np.median(np.diff(times)[1:9]))
+    x = np.linspace(-1, 1, 256)
+    y = np.sin(8 * np.pi * x)
+    times = []
+
+    def note_time(net: rv.Network) -> None:
+        times.append(time.perf_counter())
+
+    rv.train(net, x, y, rv.Objective(lam=1e-2), rv.AdamW(), 10_000, record_every=25, monitor=note_time)
+    durations = np.diff(times)
+    return float(np.median(durations[-8:]) / np.median(durations[:8]))
 
 
 def cost(samples: int = 1000, steps: int = 100, depth: int = 3) -> np.ndarray:
-    """Seconds, and peak bytes."""
+    """The seconds and the peak bytes of one training run."""
     net = rv.Network.random(128, 1, depth=depth, activation="gelu").astype("float32")
     x = np.random.default_rng(0).random((samples, 128), np.float32)
     tracemalloc.start()
     start = time.perf_counter()
     rv.train(net, x, x[:, 0], rv.Objective(lam=1e-4), rv.AdamW(), steps)
-    result = time.perf_counter() - start, tracemalloc.get_traced_memory()[1]
+    seconds = time.perf_counter() - start
+    _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    return np.array(result)
+    return np.array([seconds, peak])
 
 
 def full_size(scratch: str) -> str:
-    path, rng = Path(scratch, "images.npz"), np.random.default_rng(0)
-    x, y = rng.integers(0, 256, (70_000, 28, 28), np.uint8), rng.integers(0, 10, 70_000)
+    """The peak memory of training on random images, as many and as large as MNIST's."""
+    rng = np.random.default_rng(0)
+    x = rng.integers(0, 256, (70_000, 28, 28), np.uint8)
+    y = rng.integers(0, 10, 70_000)
+    path = Path(scratch, "images.npz")
     np.savez(path, x_train=x[:60_000], y_train=y[:60_000], x_test=x[60_000:], y_test=y[60_000:])
     return with_memory(FULL_SIZE, path)
 
@@ -96,9 +109,11 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         print("Start-up:", start_up(scratch))
         print("Training on 60,000 images, float64, depth 8:", full_size(scratch))
-    cost()
-    print("Step 10,000 ÷ step 100:", *(f"{name} {late_steps(name):.2f}" for name in ("relu", "gelu", "silu")))
-    for name, value in (("samples", 10_000), ("steps", 1000), ("depth", 30)):
+    cost()  # loads the kernel, so that no later timing includes that
+    for activation in ("relu", "gelu", "silu"):
+        print(f"Step 10,000 ÷ step 100, with {activation}: {late_steps(activation):.2f}")
+    ten_times_the_default = {"samples": 10_000, "steps": 1000, "depth": 30}
+    for name, value in ten_times_the_default.items():
         seconds, memory = cost(**{name: value}) / cost()
         print(f"10× the {name}: {seconds:.1f}× the time, {memory:.1f}× the memory")
     for rows in (1000, 100_000):
