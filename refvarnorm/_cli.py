@@ -4,6 +4,7 @@ import argparse
 import importlib
 import math
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,8 @@ CARRIED, SHOWN = 0.99, 10  # what inspect counts as carrying V, and how many inp
 
 # These only dispatch, and their modules parse their own flags.
 ELSEWHERE = {
+    "fit": ("refvarnorm.estimators._fit", "fit a model to a CSV file"),
+    "predict": ("refvarnorm.estimators._predict", "predict the rows of a CSV file with a saved model"),
     "sine": ("experiments.sine", "run the sine experiment"),
     "mnist": ("experiments.mnist", "run the image experiment"),
     "tables": ("experiments.tables", "run the table experiment, on public tables or your own"),
@@ -68,13 +71,19 @@ def inspect(args: argparse.Namespace) -> int:
 
 
 def run(argv: list[str]) -> int | None:
+    if argv and argv[0] in ("fit", "predict") and not (find_spec("sklearn") and find_spec("pandas")):
+        raise ValueError(
+            "this needs scikit-learn and pandas: in the refvarnorm folder, run pip install '.[tables]'"
+        )
     if argv and argv[0] in ELSEWHERE:
         return importlib.import_module(ELSEWHERE[argv[0]][0]).main(argv[1:])
     parser = Parser("refvarnorm", description="Recursive variation-norm regularisation for MLPs.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, (module, summary) in ELSEWHERE.items():
-        commands.add_parser(name, help=f"{summary}, as python -m {module.removesuffix('.__main__')}")
+        if not module.startswith("refvarnorm."):
+            summary += f", as python -m {module.removesuffix('.__main__')}"
+        commands.add_parser(name, help=summary)
 
     command = commands.add_parser("vectors", help="write the cross-check's cases as JSON and .npz")
     command.add_argument("folder", type=Path, metavar="DIR")

@@ -103,7 +103,7 @@ def has_mark(cell: str) -> bool:
 def evident_decimal(column: Column) -> str | None:
     """The decimal mark that the column's numbers show. 1,5 shows a comma, but 15 and 1,500 show nothing."""
     votes: Counter[str] = Counter()
-    for cell in dict.fromkeys(filter(has_mark, column.cells)):
+    for cell in filter(has_mark, column.cells):
         fitting = [decimal for decimal in MARKS if plain_number(cell, decimal)]
         if len(fitting) == 1:
             votes[fitting[0]] += 1
@@ -129,9 +129,10 @@ def choose_decimals(columns: Iterable[Column]) -> dict[str, str | None]:
 def holds_numbers(column: Column, values: np.ndarray) -> bool:
     """Whether numbers outnumber words, among the cells or among the distinct cells."""
     is_number = ~np.isnan(values)
-    numbers = column.cells[is_number]
-    words = column.cells[~is_number & ~column.blank]
-    return len(numbers) > len(words) or len(set(numbers)) > len(set(words))
+    is_word = ~is_number & ~column.blank
+    if is_number.sum() > is_word.sum():
+        return True
+    return len(set(column.cells[is_number])) > len(set(column.cells[is_word]))
 
 
 def unit_of(cell: str) -> str:

@@ -20,6 +20,7 @@ import numpy as np
 
 from ._cells import Column, listed
 
+FORMAT_VERSION = 1  # of the description of a file that a model stores as csv_format_
 SEPARATORS = ";\t|, "  # in order of preference, since a comma may be a decimal mark
 SAMPLE = 200  # the first lines, which decide the separator and the header
 UNNAMED = "Unnamed: "  # followed by its position, this is pandas's name for a column that has none
@@ -200,10 +201,10 @@ class Sheet:
 
         rows = numbered_rows(chain(first_lines, lines), self.separator)
         sample = list(islice(rows, SAMPLE))
-        header_number, self.header = find_header(sample, known)
-        if any(number < header_number and not is_empty(cells) for number, cells in sample):
-            say(f"Left out: what stands above the header, which is row {header_number}.")
-        sample = [(number, cells) for number, cells in sample if number > header_number]
+        self.header_number, self.header = find_header(sample, known)
+        if any(number < self.header_number and not is_empty(cells) for number, cells in sample):
+            say(f"Left out: what stands above the header, which is row {self.header_number}.")
+        sample = [(number, cells) for number, cells in sample if number > self.header_number]
         self.rest = chain(sample, rows)
         self.body = [cells for _, cells in sample if not is_empty(cells)]
 

@@ -30,11 +30,10 @@ from ._cells import (
     to_dates,
     to_numbers,
 )
-from ._sheet import UNNAMED, Say, Sheet, choose_encoding, folded, is_empty
+from ._sheet import FORMAT_VERSION, UNNAMED, Say, Sheet, choose_encoding, folded, is_empty
 
 __all__ = ["Options", "Table", "add_arguments", "read_table"]
 
-_FORMAT_VERSION = 1
 _MIN_ROWS = 20
 _MAX_CATEGORIES = 50
 _MOST_DESCRIBED = 100  # columns that get a line in the account
@@ -43,6 +42,7 @@ _MISSING = ("drop", "fill")
 _DATE = re.compile(
     r"\d{4}([-/.])\d\d?\1\d\d?(\b|T)"  # 2024-01-31
     r"|\d\d?([-/.])(\d\d?|[^\W\d]{3,})\3\d\d(\d\d)?\b(?![.,]\d)"  # 31.01.2024 or 31-Jan-24
+    r"|(\d\d? [^\W\d]{3,}|[^\W\d]{3,} \d\d?,) \d{4}\b"  # 31 Jan 2024 or Jan 31, 2024
     r"|\d\d?:\d\d"  # 23:59
 )
 _IDENTIFIER = re.compile(r"Unnamed: 0(\.\d)?|(?i:(.*[ _.-])?id|index|idx|row|no\.?|#)|.*[a-z]I[Dd]")
@@ -144,6 +144,17 @@ def read_table(path: PathLike, options: Options) -> Table:
     ------
     ValueError
         If the file is in doubt. One message names every column at fault, with its row and the cure.
+
+    Examples
+    --------
+    >>> with open("houses.csv", "w") as file:
+    ...     print("id;area;price", file=file)
+    ...     for i in range(20):
+    ...         print(f"{i};{40 + i},5;{900 + i * i}", file=file)
+    >>> print(read_table("houses.csv", Options(target="price")).frame.head(2))
+       area
+    0  40.5
+    1  41.5
     """
     path = existing_file(path)
     file = io.BytesIO(read_bytes(path))
@@ -171,10 +182,12 @@ def _read(file: io.BytesIO, options: Options, account: list[str]) -> Table:
     numbers = {name: to_numbers(columns[name], decimal) for name, decimal in decimals.items()}
 
     end = end_of_data(columns, numbers, decimals)
-    for row in columns[options.target].rows[end:]:
+    summaries = columns[options.target].rows[end:]
+    for row in summaries:
         say(f"Left out: row {row}, which seems to hold totals or averages.")
-    columns = {name: column[:end] for name, column in columns.items()}
-    numbers = {name: values[:end] for name, values in numbers.items()}
+    if summaries.size:
+        columns = {name: column[:end] for name, column in columns.items()}
+        numbers = {name: values[:end] for name, values in numbers.items()}
 
     for name in list(used):
         if name not in (options.target, *options.text) and _identifies(columns[name], next(iter(columns))):
@@ -198,7 +211,7 @@ def _read(file: io.BytesIO, options: Options, account: list[str]) -> Table:
     if len(values) > _MOST_DESCRIBED:
         say(f"  and {len(values) - _MOST_DESCRIBED:,} more")
     csv_format = {
-        "version": _FORMAT_VERSION,
+        "version": FORMAT_VERSION,
         "encoding": options.encoding,
         "separator": sheet.separator,
         "row_names": sheet.row_names,
@@ -273,7 +286,7 @@ def _typed(
                 formats[name] = {"kind": "date"}
             else:
                 values[name] = _text(column, options)
-                formats[name] = {"kind": "text"}
+                formats[name] = {"kind": "text", "values": sorted(set(column.cells) - {""})}
         except ValueError as error:
             faults[name] = str(error)
     if faults:

@@ -129,6 +129,7 @@ REFUSED = [
     (text(edited(4, lambda _: "7")), {}, "one value in every row"),
     (added("sold", lambda i: f"01/0{i % 2 + 1}/2024"), {}, "'01/01/2024' in row 2, a date"),
     (added("sold", lambda i: f"2024-02-{i + 7:02}"), {}, "'2024-02-30' in row 25, among dates"),
+    (added("sold", lambda i: f"{i % 2 + 1} Jan 2024"), {}, "'1 Jan 2024' in row 2, a date"),
     (added("owner", lambda i: f"name {i}"), {}, "'owner' is text with 24 values"),
     (added("age", str), {}, "more than one column is named 'age'"),
     (text(ROWS[:19]), {}, "19 usable rows"),
@@ -271,7 +272,7 @@ def test_the_format_is_json(read):
     stored = json.loads(json.dumps(table.csv_format))
     assert stored["separator"] == ";"
     assert stored["columns"]["area"] == {"kind": "number", "decimal": "comma", "unit": "%"}
-    assert stored["columns"]["city"] == {"kind": "text"}
+    assert stored["columns"]["city"] == {"kind": "text", "values": sorted(CITIES)}
 
 
 def test_the_flags_give_the_options():

@@ -1,0 +1,75 @@
+"""Fit a model to a CSV file, and save it for refvarnorm predict. docs/csv.md says how the file is read."""
+
+import shlex
+
+import numpy as np
+
+from ..commands import Parser
+from ..files import existing_file
+from . import VariationClassifier, VariationRegressor
+from ._output import writable
+from .reading import Options, add_arguments, read_table
+
+MOST_LISTED = 20  # columns that matter
+LEAST_LISTED = 0.005  # of the whole importance
+
+Model = VariationClassifier | VariationRegressor
+
+
+def print_error(model: Model) -> None:
+    measure = "log loss" if isinstance(model, VariationClassifier) else "RMSE"
+    error = digits(model.held_out_loss_)
+    constant = digits(model.constant_loss_)
+    print(f"Held-out {measure}: {error}, against {constant} for a constant prediction.")
+    print("This is slightly optimistic, because the same rows chose the settings.")
+    if model.held_out_loss_ >= model.constant_loss_:
+        print("The model is no better than the constant, so its columns may matter only by chance.")
+
+
+def digits(value: float) -> str:
+    return f"{value:,.0f}" if 1_000 <= value < 1e15 else f"{value:.4g}"
+
+
+def print_columns(model: Model) -> None:
+    shares = model.feature_importances_
+    used = np.count_nonzero(shares)
+    print(f"The model uses {used:,} of {len(shares):,} columns.")
+    if not used:
+        return
+    order = np.argsort(-shares, kind="stable")
+    count = int(np.clip(np.sum(shares >= LEAST_LISTED), 1, MOST_LISTED))
+    print("The columns that matter, by their share of the effect on the prediction:")
+    for j in order[:count]:
+        print(f"  {shares[j]:6.1%}  {model.feature_names_in_[j]}")
+    if used > count:
+        print(f"  {shares[order[count:]].sum():6.1%}  ({used - count:,} more)")
+
+
+def main(argv: list[str]) -> None:
+    parser = Parser("refvarnorm fit", description=__doc__)
+    parser.add_argument("file", metavar="FILE", help="the CSV file to learn from")
+    parser.add_argument("--out", required=True, metavar="MODEL", help="the file to write, such as model.npz")
+    parser.add_argument("--seed", type=int, default=0, help="fixes the result (default: 0)")
+    parser.add_argument("--jobs", type=int, metavar="N", help="threads (default: one for each core)")
+    add_arguments(parser)
+    arguments = parser.parse_args(argv)
+    if not 0 <= arguments.seed < 2**32:
+        parser.error(f"--seed is {arguments.seed}; expected a whole number from 0 to {2**32 - 1:,}")
+    if arguments.jobs is not None and arguments.jobs < 1:
+        parser.error(f"--jobs is {arguments.jobs}; expected at least 1")
+    path = existing_file(arguments.file)
+    out = writable(arguments.out, path)
+
+    table = read_table(path, Options.from_arguments(arguments))
+    print(table.account, end="\n\n", flush=True)
+    estimator = VariationClassifier if table.classes else VariationRegressor
+    model = estimator(random_state=arguments.seed, n_jobs=arguments.jobs or -1, verbose=1)
+    model.fit(table.frame, table.y, groups=table.groups)
+    model.csv_format_ = table.csv_format
+    model.save(out)
+
+    print()
+    print_error(model)
+    print()
+    print_columns(model)
+    print(f"\nWrote {out}. To use it, run: refvarnorm predict {shlex.quote(str(out))} NEW.csv")
