@@ -2,6 +2,7 @@
 
 import importlib
 
+from ._data import TRAIN
 from ._networks import DROPPED, KEEPS
 from ._preparation import INSTALL, prepared
 from ._protocol import (
@@ -19,7 +20,6 @@ from ._protocol import (
     Settings,
 )
 from ._runs import compare, network, run
-from ._splitting import TRAIN
 
 __all__ = [
     "ALL_ROWS",

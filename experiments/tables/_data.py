@@ -1,36 +1,75 @@
-"""A table in memory, the public ones, and the irrelevant columns that are added to a table."""
+"""The public tables, their standard splits, and the irrelevant columns that are added to a table."""
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-PUBLIC = ("concrete", "energy", "yacht", "wine", "power")
+from ._protocol import Described, Settings
+from ._splitting import Rows, Split
+
 FOLDER = Path(__file__).parent.parent / "data"
+TRAIN = 0.9  # the share of the rows that train
+INNER = 0.8  # the share of those that train while the settings are tuned
 
 
 @dataclass(frozen=True)
-class Table:
+class PublicTable:
+    """A regression on numbers, with no gaps."""
+
     x: np.ndarray
-    y: np.ndarray  # numbers, or indices into `classes`
+    y: np.ndarray
     columns: tuple[str, ...]
-    sources: tuple[str, ...]  # the file's column that each of those encodes
     target: str
-    classes: tuple[str, ...] = ()
 
     @property
-    def digest(self) -> str:
-        content = repr((self.x.shape, len(self.classes))).encode() + self.x.tobytes() + self.y.tobytes()
-        return hashlib.sha256(content).hexdigest()[:24]
+    def described(self) -> Described:
+        classes = 0
+        content = repr((self.x.shape, classes)).encode() + self.x.tobytes() + self.y.tobytes()
+        digest = hashlib.sha256(content).hexdigest()[:24]
+        return Described(digest, len(self.y), self.target, list(self.columns), [])
+
+    def split(self, s: Settings) -> Split:
+        """The columns and the target are standardised by the training rows alone."""
+        raw = self.x
+        if s.added:
+            raw = np.hstack([raw, irrelevant_columns(raw, s.kind, s.added, s.split)])
+        train, test = np.split(standard_order(len(raw), s.split), [round(TRAIN * len(raw))])
+        inner, held_out = np.split(train, [round(INNER * len(train))])
+        varies = np.ptp(raw[train], axis=0) > 0
+        x = (standardised(raw, train)[0] * varies).astype(np.float32)
+        y, spread = standardised(self.y, train)
+
+        def part(rows: np.ndarray) -> Rows:
+            return Rows(x[rows], y[rows], table=x[rows])
+
+        return Split(
+            train=part(train),
+            inner=part(inner),
+            held_out=part(held_out),
+            test=part(test),
+            sources=np.arange(x.shape[1]),
+            classes=0,
+            spread=float(spread),
+            seed=s.split,
+        )
 
 
-def public(name: str) -> Table:
+def public(name: str) -> PublicTable:
     """One of the bundled tables, whose last column is the target."""
     header, *lines = (FOLDER / f"{name}.csv").read_text().splitlines()
     *columns, target = header.split(",")
     values = np.loadtxt(lines, delimiter=",")
-    return Table(values[:, :-1], values[:, -1], tuple(columns), tuple(columns), target)
+    return PublicTable(values[:, :-1], values[:, -1], tuple(columns), target)
+
+
+def standard_order(rows: int, split: int) -> np.ndarray:
+    """The rows, with the training ones first. Splits 0 to 19 are the benchmark's own."""
+    rng = np.random.RandomState(1)
+    for _ in range(split):
+        rng.permutation(rows)
+    return rng.permutation(rows)
 
 
 def standardised(z: np.ndarray, rows: np.ndarray | slice = slice(None)) -> tuple[np.ndarray, np.ndarray]:
@@ -50,10 +89,3 @@ def irrelevant_columns(x: np.ndarray, kind: str, count: int, seed: int) -> np.nd
     if kind == "correlated":
         return standardised(copies)[0] + noise
     return noise
-
-
-def widened(table: Table, kind: str, count: int, seed: int) -> Table:
-    """The table with `count` irrelevant columns after its own."""
-    if not count:
-        return table
-    return replace(table, x=np.hstack([table.x, irrelevant_columns(table.x, kind, count, seed)]))

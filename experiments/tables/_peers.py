@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.exceptions import ConvergenceWarning
@@ -15,7 +16,8 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 from refvarnorm.estimators import VariationClassifier, VariationRegressor
 
 from ..studies import Json
-from ._data import Table
+from ._own import as_numbers
+from ._protocol import RECIPE_COSTS
 from ._search import half_decades, search
 from ._splitting import Rows, Split, rounded_shares
 
@@ -25,6 +27,7 @@ TREE_SETTINGS = {
     "max_leaf_nodes": (4, 10, 30, 100, 300),
     "max_features": (0.3, 1.0),
 }
+MOST_CATEGORIES = 254
 
 
 def outputs(model: Any, x: Any, split: Split) -> np.ndarray:
@@ -38,17 +41,39 @@ def tested(model: Any, test_x: Any, split: Split) -> Json:
     return {"status": "ok"} | split.tested(outputs(model, test_x, split))
 
 
-def fitted_estimator(rows: Rows | Table, classify: bool, seed: int) -> tuple[Any, Json]:
-    make = VariationClassifier if classify else VariationRegressor
-    model = make(random_state=seed).fit(rows.x, rows.y)
-    importances = rounded_shares(model.feature_importances_)
-    return model, {"status": "ok", "chosen": model.lam_, "importances": importances}
+def new_estimator(classifies: bool, seed: int, cost: str = "path") -> Any:
+    kind = VariationClassifier if classifies else VariationRegressor
+    return kind(cost=cost, random_state=seed)
 
 
-def estimator(split: Split) -> Json:
-    """With its defaults. It holds out rows of its own."""
-    model, result = fitted_estimator(split.train, bool(split.classes), split.seed)
-    return result | tested(model, split.test.x, split)
+def estimator_result(model: Any) -> Json:
+    return {"status": "ok", "chosen": model.lam_, "importances": rounded_shares(model.feature_importances_)}
+
+
+def estimator(split: Split, cost: str) -> Json:
+    """With its other defaults. It holds out rows of its own."""
+    model = new_estimator(bool(split.classes), split.seed, cost)
+    model.fit(split.train.table, split.train.y, groups=split.train.groups)
+    return estimator_result(model) | tested(model, split.test.table, split)
+
+
+def for_trees(rows: Rows, split: Split) -> Any:
+    """The rows as boosting takes them. Gaps and categories stay, and a date becomes a number.
+
+    Boosting has room for so many categories only. The rarest in the training rows become gaps.
+    """
+    if isinstance(rows.table, np.ndarray):
+        return rows.table
+    columns = {}
+    for name, column in rows.table.items():
+        if split.inner.table[name].isna().all():  # scikit-learn cannot bin a column with no values
+            columns[name] = np.zeros(len(column))
+        elif column.dtype == "category":
+            commonest = split.train.table[name].value_counts().index[:MOST_CATEGORIES]
+            columns[name] = column.where(column.isin(commonest))
+        else:
+            columns[name] = as_numbers(column)
+    return pd.DataFrame(columns, index=rows.table.index)
 
 
 class Stopped(NamedTuple):
@@ -61,13 +86,15 @@ class Stopped(NamedTuple):
 def boosting(split: Split) -> Json:
     """Each setting in turn moves while the held-out loss falls. That loss also sets the number of trees."""
     make = HistGradientBoostingClassifier if split.classes else HistGradientBoostingRegressor
+    inner = for_trees(split.inner, split)
+    held_out = for_trees(split.held_out, split)
 
     @cache
     def stopped(**settings: float) -> Stopped:
         model = make(
             max_iter=2000, early_stopping=True, n_iter_no_change=30, random_state=split.seed, **settings
         )
-        model.fit(split.inner.x, split.inner.y, X_val=split.held_out.x, y_val=split.held_out.y)
+        model.fit(inner, split.inner.y, X_val=held_out, y_val=split.held_out.y)
         scores = model.validation_score_  # minus the loss, before the first tree and after each
         return Stopped(-scores.max(), max(1, int(scores.argmax())))
 
@@ -83,8 +110,9 @@ def boosting(split: Split) -> Json:
                 best = moved
     # The final fit takes twice as many steps of half the size, which tuning cannot afford.
     final = best | {"learning_rate": 0.05, "max_iter": 2 * stopped(**best).trees}
-    model = make(early_stopping=False, random_state=split.seed, **final).fit(split.train.x, split.train.y)
-    return tested(model, split.test.x, split) | {"settings": final}
+    model = make(early_stopping=False, random_state=split.seed, **final)
+    model.fit(for_trees(split.train, split), split.train.y)
+    return tested(model, for_trees(split.test, split), split) | {"settings": final}
 
 
 def constant(split: Split) -> Json:
@@ -118,7 +146,7 @@ def linear(split: Split) -> Json:
             return LogisticRegression(
                 C=1 / (strength * rows), l1_ratio=1, solver="saga", random_state=split.seed
             )
-        return Lasso(strength)
+        return Lasso(alpha=strength)
 
     model, result = tuned(split, half_decades(1e-5), make)
     weights = np.abs(np.atleast_2d(model.coef_)).sum(axis=0)
@@ -147,6 +175,8 @@ def mlp(split: Split, width: int, steps: int, batch_size: int) -> Json:
 
 def run(name: str, split: Split, width: int, steps: int, batch_size: int) -> Json:
     """The result of the peer of this name. Only scikit-learn's MLP takes the sizes."""
+    if name in RECIPE_COSTS:
+        return estimator(split, RECIPE_COSTS[name])
     if name == "mlp":
         return mlp(split, width, steps, batch_size)
-    return {"estimator": estimator, "boosting": boosting, "linear": linear, "constant": constant}[name](split)
+    return {"boosting": boosting, "linear": linear, "constant": constant}[name](split)

@@ -1,39 +1,93 @@
 """From the flags to the tables, and to the protocol that fits them."""
 
-from dataclasses import fields, replace
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
+
+from refvarnorm.network import shapes
 
 from ..studies import Json
-from ._data import Table, public
-from ._protocol import TABLE_ARMS, Described, Protocol
+from ._data import public
+from ._networks import DEPTH
+from ._protocol import FOLDS, OWN_PEERS, PAPER, TABLE_ARMS, Protocol
 
 INSTALL = "pip install '.[tables]'"
+FILE_FLAGS = {"target", "task", "ignore", "text", "missing", "decimal", "encoding", "groups"}
+NETWORK_FLAGS = {"reweighted", "rounds", "width", "steps", "batch_size", "lr"}
 
 
-def prepared(p: Protocol, given: frozenset[str]) -> tuple[Protocol, dict[str, Table]]:
-    """The tables, and the protocol fitted to them. Flags that the user has `given` stay as they are."""
+def check_flags(p: Protocol, given: frozenset[str]) -> None:
+    """Refuse what cannot work, before any file is read or any network trained."""
+    if "data" not in given and given & FILE_FLAGS:
+        raise ValueError(f"--{min(given & FILE_FLAGS)} describes a file of yours; give --data FILE too")
+    if "data" in given and "tables" in given:
+        raise ValueError("--tables picks among the public tables; give it or --data, not both")
+    if "reweighted" in given:
+        for arm in p.reweighted:
+            if arm not in p.arms:
+                raise ValueError(f"--reweighted {arm} needs that regulariser; add it to --arms")
+    try:
+        shapes(1, 1, p.width, DEPTH)
+    except ValueError as error:
+        raise ValueError(f"--width {p.width} is too large: {error}") from None
+
+
+def for_own_table(p: Protocol, given: frozenset[str]) -> Protocol:
+    """The defaults for a user's table, which compare the estimator with its peers.
+
+    The plain network runs too under the paper's preset, or if a flag says how to train it.
+    """
+    trains_network = p.preset == "paper" or bool(given & NETWORK_FLAGS) or p.grids != PAPER.grids
+    defaults: Json = {
+        "arms": TABLE_ARMS if trains_network else (),
+        "peers": OWN_PEERS,
+        "irrelevant": 0,
+        "side_splits": 0,
+    }
+    if p.preset == "paper":
+        defaults["peers"] = (*OWN_PEERS, "mlp")
+    else:
+        defaults["splits"] = FOLDS
+    changes = {name: value for name, value in defaults.items() if name not in given}
+    name = Path(p.data).name
+    return replace(p, data=name, tables=(name,), folds=FOLDS, **changes)
+
+
+def prepared(p: Protocol, given: frozenset[str]) -> tuple[Protocol, dict[str, Any]]:
+    """Load the tables, and fit the protocol to them. For a user's file, print what was read.
+
+    Parameters
+    ----------
+    p : Protocol
+    given : frozenset of str
+        The fields that the user has set, which stay as they are. A user's file is read if "data" is one.
+
+    Returns
+    -------
+    protocol : Protocol
+    tables : dict
+        Each table by its name, as `run` and `network` take them.
+
+    Raises
+    ------
+    ValueError
+        If the flags conflict, the file is in doubt, or scikit-learn or pandas is not installed.
+    """
+    fitted = for_own_table(p, given) if "data" in given else p
+    check_flags(fitted, given)
     if not (find_spec("sklearn") and find_spec("pandas")):
         raise ValueError(f"this needs scikit-learn and pandas: in the refvarnorm folder, run {INSTALL}")
-    from ._columns import Options, load
+    from refvarnorm.estimators import RECIPE_VERSION, reading
 
-    options = {one.name: getattr(p, one.name) for one in fields(Options)}
-    if unrun := [arm for arm in p.reweighted if "reweighted" in given and arm not in p.arms]:
-        raise ValueError(f"--reweighted {unrun[0]} needs that arm; add it to --arms")
-    if "data" not in given:
-        if idle := sorted(given & options.keys()):
-            raise ValueError(f"--{idle[0]} describes a file of yours; give --data FILE too")
-        tables = {name: public(name) for name in p.tables}
-    elif "tables" in given:
-        raise ValueError("--tables picks among the public tables; give it or --data, not both")
+    from ._own import OwnTable
+
+    tables: dict[str, Any]
+    if "data" in given:
+        own = OwnTable.of(reading.read_table(p.data, reading.Options.from_arguments(p)))
+        print(own.account, end="\n\n", flush=True)
+        tables = {fitted.data: own}
     else:
-        table, account = load(p.data, Options(**options))
-        print(account, end="\n\n", flush=True)
-        name, rows = Path(p.data).name, len(table.y)
-        own: Json = {"arms": TABLE_ARMS, "peers": (*p.peers, "constant"), "irrelevant": 0, "side_splits": 0}
-        if p.preset == "quick":
-            own["splits"] = 10 if rows < 5_000 else 5 if rows < 50_000 else 3
-        own = {key: value for key, value in own.items() if key not in given}
-        p, tables = replace(p, data=name, tables=(name,), **own), {name: table}
-    described = (Described(t.digest, len(t.y), t.target, [*t.sources], [*t.classes]) for t in tables.values())
-    return replace(p, described=tuple(described)), tables
+        tables = {name: public(name) for name in p.tables}
+    described = tuple(table.described for table in tables.values())
+    return replace(fitted, described=described, recipe=RECIPE_VERSION), tables

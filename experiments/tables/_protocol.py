@@ -13,17 +13,29 @@ from .. import protocols, studies
 from ..arms import ARMS
 from ..protocols import flag, positive, whole
 from ..studies import Json
-from ._data import PUBLIC
 from ._search import half_decades
 
+PUBLIC = ("concrete", "energy", "yacht", "wine", "power")
 TABLE_ARMS = ("none", "additive", "adamw", "l2", "lasso", "path")
 PEERS = {
     "estimator": "the estimator",
+    "estimator-l2": "its recipe under L2",
+    "estimator-lasso": "its recipe under plain L1",
+    "estimator-additive": "its recipe under the additive V",
     "boosting": "boosting",
     "mlp": "scikit-learn's MLP",
     "linear": "linear lasso",
     "constant": "a constant",
 }
+# The peers that run the estimator's recipe, each with its `cost`.
+RECIPE_COSTS = {
+    "estimator": "path",
+    "estimator-l2": "l2",
+    "estimator-lasso": "lasso",
+    "estimator-additive": "additive",
+}
+OWN_PEERS = ("estimator", "estimator-l2", "boosting", "linear", "constant")  # the default on a user's table
+FOLDS = 5  # of the cross-validation on a user's table
 ALL_ROWS = -1  # in place of a split's number: the final fit, which trains on every row and tests on none
 
 
@@ -71,6 +83,8 @@ class Settings(studies.Settings):
     width: int = 0
     batch_size: int = 0
     lr: float = 0.0
+    folds: int = 0
+    recipe: int = 1  # its version, in a run that uses the estimator or its encoding
 
     @property
     def case(self) -> Case:
@@ -98,7 +112,7 @@ class Described:
     digest: str
     rows: int
     target: str
-    columns: list[str]  # a text column's name stands once for each input that encodes it
+    columns: list[str]  # in studies of release 0.2, a text column stands once for each of its inputs
     classes: list[str]
 
 
@@ -111,7 +125,15 @@ class Protocol(protocols.Protocol):
     task: str = flag(str, None, "default: by the target's type", "", choices=("regression", "classification"))
     ignore: tuple[str, ...] = flag(str, "COLUMN", "columns of --data to leave out", ())
     text: tuple[str, ...] = flag(str, "COLUMN", "columns of --data to read as categories", ())
-    missing: str = flag(str, None, "drop rows with empty cells, or fill them", "", choices=("drop", "fill"))
+    groups: str = flag(str, "COLUMN", "rows that share a value here stay on one side of every split", "")
+    missing: str = flag(
+        str,
+        None,
+        "drop rows with missing cells, or let each method fill (default)",
+        "",
+        choices=("drop", "fill"),
+    )
+    encoding: str = flag(str, "NAME", "of --data, such as cp1250 (default: UTF-8, else cp1252)", "")
     decimal: str = flag(str, None, "the decimal mark, where in doubt", "", choices=("point", "comma"))
     tables: tuple[str, ...] = flag(str, None, "which public tables to run", PUBLIC, choices=PUBLIC)
     arms: tuple[str, ...] = flag(
@@ -201,6 +223,10 @@ class Protocol(protocols.Protocol):
             added=case.added,
             split=split,
         )
+        if split != ALL_ROWS:
+            settings = replace(settings, folds=self.folds)
+        if name in RECIPE_COSTS or self.data:
+            settings = replace(settings, recipe=self.recipe)
         if name in ARMS or name == "mlp":
             steps = round(self.steps * max(1, about.rows / 1000) ** (1 / 3))
             settings = replace(settings, steps=steps, width=self.width, batch_size=self.batch_size)

@@ -1,52 +1,62 @@
 """One run of the table study, and the order in which the runs are made.
 
-The peers are imported where they are used, because a stored study is drawn without scikit-learn.
+What needs scikit-learn is imported where it is used, because a stored study is drawn without it.
 """
 
 import time
 from collections.abc import Mapping
 from dataclasses import replace
 from importlib.metadata import version
+from typing import Any
 
 import refvarnorm as rv
 
 from .._sweep import Sweep
 from ..arms import ARMS
 from ..studies import Json
-from ._data import Table, widened
 from ._networks import Trainer
 from ._protocol import ALL_ROWS, Case, Protocol, Settings
-from ._splitting import Split
 
 
-def run(s: Settings, tables: Mapping[str, Table]) -> Json:
-    """Tune, fit and test one method on one split. `tables` comes from `prepared`."""
-    from . import _peers as peers
+def run(s: Settings, tables: Mapping[str, Any]) -> Json:
+    """Tune, fit and test one method on one split.
+
+    Parameters
+    ----------
+    s : Settings
+        As `Protocol.run` gives them.
+    tables : dict
+        As `prepared` gives them.
+
+    Returns
+    -------
+    dict
+        The run's result, whose entries docs/tables.md lists.
+    """
+    from . import _final_fit, _peers
 
     table = tables[s.table]
     if s.split == ALL_ROWS:
-        return peers.fitted_estimator(table, bool(table.classes), 0)[1]
-    split = Split.of(widened(table, s.kind, s.added, s.split), s.split)
+        return _final_fit.result(_final_fit.fitted(table), table)
+    split = table.split(s)
     start = time.process_time()
     if s.arm in ARMS:
         trainer = Trainer(split, ARMS[s.arm], s.width, s.steps, s.batch_size, s.lr)
         grid = [float(strength) for strength in s.grid.split()]
         result = trainer.run(grid, s.rounds, s.strength)
     else:
-        result = peers.run(s.arm, split, s.width, s.steps, s.batch_size)
+        result = _peers.run(s.arm, split, s.width, s.steps, s.batch_size)
     result["seconds"] = round(time.process_time() - start, 3)
     if s.arm not in ARMS:
         result["scikit-learn"] = version("scikit-learn")
     return result
 
 
-def network(s: Settings, tables: Mapping[str, Table]) -> rv.Network:
+def network(s: Settings, tables: Mapping[str, Any]) -> rv.Network:
     """The estimator's network, fitted on all rows of the table that the settings name."""
-    from ._peers import fitted_estimator
+    from ._final_fit import fitted
 
-    table = tables[s.table]
-    net = fitted_estimator(table, bool(table.classes), 0)[0].network_
-    return rv.Network(net.arrays, net.activation, table.columns)
+    return fitted(tables[s.table]).network_
 
 
 def compare(sweep: Sweep, p: Protocol, cases: list[Case]) -> None:

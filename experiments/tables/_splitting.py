@@ -1,26 +1,10 @@
-"""A table's rows, split into those that train, those that tune and those that test."""
+"""One split of a table into rows that train, tune and test, and how a method is scored on it."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import log_softmax
-
-from .._splits import stratified_order
-from ._data import Table, standardised
-
-TRAIN = 0.9  # the share of the rows that train
-INNER = 0.8  # the share of those that train while the settings are tuned
-
-
-def order(table: Table, split: int) -> np.ndarray:
-    """The rows, with the training ones first. Splits 0 to 19 of a regression are the benchmark's own."""
-    if table.classes:
-        return stratified_order(table.y, split)
-    rng = np.random.RandomState(1)
-    for _ in range(split):
-        rng.permutation(len(table.y))
-    return rng.permutation(len(table.y))
 
 
 def rounded_shares(importances: np.ndarray) -> list[float]:
@@ -30,34 +14,30 @@ def rounded_shares(importances: np.ndarray) -> list[float]:
 
 
 class Rows(NamedTuple):
-    x: np.ndarray
-    y: np.ndarray
+    x: np.ndarray  # the inputs as standardised numbers
+    y: np.ndarray  # the standardised target, or indices into the classes
+    table: Any  # the inputs for a method that encodes text and gaps itself: a data frame, or else x
+    groups: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
 class Split:
-    """Standardised by `train`. Settings are tuned on its two parts, `inner` and `held_out`."""
+    """Settings are tuned on the two parts of `train`, which are `inner` and `held_out`."""
 
     train: Rows
     inner: Rows
     held_out: Rows
     test: Rows
-    classes: int
+    sources: np.ndarray  # for each column of x, the table's column that it encodes
+    classes: int  # how many; 0 for regression
     spread: float  # of a numeric target
     seed: int
 
-    @classmethod
-    def of(cls, table: Table, split: int) -> "Split":
-        train, test = np.split(order(table, split), [round(TRAIN * len(table.y))])
-        inner, held_out = np.split(train, [round(INNER * len(train))])
-        varies = np.ptp(table.x[train], axis=0) > 0
-        x = (standardised(table.x, train)[0] * varies).astype(np.float32)
-        y, spread = (table.y, np.ones(())) if table.classes else standardised(table.y, train)
-        parts = [Rows(x[rows], y[rows]) for rows in (train, inner, held_out, test)]
-        return cls(*parts, len(table.classes), float(spread), split)
-
     def shares(self, importances: np.ndarray) -> list[float]:
-        return rounded_shares(importances)
+        """From an importance for each column of x, the share of each of the table's columns."""
+        by_source = np.zeros(self.train.table.shape[1], importances.dtype)
+        np.add.at(by_source, self.sources, importances)
+        return rounded_shares(by_source)
 
     def error(self, outputs: np.ndarray, rows: Rows) -> float:
         """The RMSE in the target's units or, of logits, the log loss."""

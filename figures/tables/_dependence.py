@@ -7,7 +7,7 @@ from matplotlib.ticker import MaxNLocator
 
 from experiments.studies import Json
 
-from .._style import COLOURS, legend, look, panels
+from .._style import COLOURS, GREY, legend, look, panels
 from ._results import Results
 from ._words import short
 
@@ -34,6 +34,10 @@ def draw_column(ax: Axes, dependence: Json, shown: list[int], classes: list[str]
         if len(shown) > 1:
             style["label"] = f" {short(classes[output], 24)}"  # Matplotlib hides a label that starts with _
         ax.plot(places, dependence["predictions"][output], **style)
+        if "missing" in dependence:
+            ax.axhline(dependence["missing"][output], color=style["color"], linestyle=":")
+    if "missing" in dependence:
+        ax.plot([], [], ":", color=GREY, label="when the column is missing")
     if is_text:
         names = [short(value, 14) for value in values]
         ax.set_xticks(places, names, rotation=40, rotation_mode="anchor", ha="right", parse_math=False)
@@ -65,7 +69,7 @@ def dependence(results: Results, width: float) -> Figure:
         quantity = "probability"
     figure.supylabel(quantity, fontsize="medium", parse_math=False)
     figure.supxlabel("mean over rows, with this column set to each value", fontsize="medium")
-    legend(figure, short(about.target))
+    legend(figure, short(about.target) if len(shown) > 1 else None)
     for box in figure.legends:
         for text in box.get_texts():
             text.set_parse_math(False)

@@ -221,10 +221,9 @@ def counts(results: Results, width: float) -> Figure:
 def draw(study: Study, width: float) -> dict[str, Figure]:
     """Each figure by its name, `width` inches wide."""
     results = Results(study)
-    has_arms = bool(results.protocol.arms)
     figures = {
         "overview": overview(results, width),
-        "strengths": strengths(results, width) if has_arms else final_strengths(results, width),
+        "strengths": final_strengths(results, width) if results.peers_only else strengths(results, width),
         "importances": importances(results, width),
     }
     if results.final_fit.get("dependence"):

@@ -70,8 +70,9 @@ class Results:
         if self.noisy:
             self.conditions["noisy"] = self.noisy
         self.training_share = 1 - 1 / p.folds if p.folds else TRAIN
-        # What the figures divide by. Without arms, it is what the printed table divides by.
-        self.reference = BOOSTING if p.arms and self.has(BOOSTING) else p.methods[0]
+        self.peers_only = bool(p.data) and not p.arms  # the default on a user's table
+        # What the figures divide by. On a user's table with peers only, it is what the printed table does.
+        self.reference = BOOSTING if self.has(BOOSTING) and not self.peers_only else p.methods[0]
 
     def has(self, *methods: Method) -> bool:
         return set(methods) <= set(self.protocol.methods)

@@ -1,6 +1,5 @@
-"""The table experiment: its splits, its tuning, its intervals and its command."""
+"""The table study on its public tables: the splits, the tuning, the peers and the command."""
 
-import csv
 import math
 from dataclasses import replace
 
@@ -12,55 +11,75 @@ import refvarnorm as rv
 from experiments import tables
 from experiments.arms import ARMS
 from experiments.studies import read_study
-from experiments.tables import PAPER, Case, Described, Method
-from experiments.tables._data import PUBLIC, Table, public, widened
+from experiments.tables import PAPER, Case, Described, Method, Settings
+from experiments.tables._data import PublicTable, irrelevant_columns, public, standard_order
 from experiments.tables._networks import Trainer
 from experiments.tables._search import half_decades, search
-from experiments.tables._splitting import Split, order
-from figures.tables._results import PATH, Results
 from refvarnorm._cli import main
 
 
-def synthetic(classes=(), n=300):
+def split_of(table, number=0, **changes):
+    settings = Settings(
+        arm="", strength=0, steps=0, table="", data_digest="", rows=0, split=number, **changes
+    )
+    return table.split(settings)
+
+
+def synthetic(rows=300):
     """Only the first two of eight columns matter."""
-    x = np.random.default_rng(0).normal(size=(n, 8))
-    y, names = np.abs(x[:, 0]) + x[:, 1], tuple("abcdefgh")
-    return Table(x * 50 + 7, (y > 0.7).astype(int) if classes else 100 * y + 5, names, names, "y", classes)
+    x = np.random.default_rng(0).normal(size=(rows, 8))
+    y = np.abs(x[:, 0]) + x[:, 1]
+    return PublicTable(x * 50 + 7, 100 * y + 5, tuple("abcdefgh"), "y")
+
+
+def synthetic_split(classifies=False, rows=300):
+    split = split_of(synthetic(rows))
+    if not classifies:
+        return split
+    parts = {name: getattr(split, name) for name in ("train", "inner", "held_out", "test")}
+    labelled = {name: part._replace(y=(part.y > 0).astype(int)) for name, part in parts.items()}
+    return replace(split, classes=2, spread=1.0, **labelled)
 
 
 def test_the_public_tables_and_their_standard_splits():
-    assert [public(name).x.shape for name in PUBLIC] == [(1030, 8), (768, 8), (308, 6), (1599, 11), (9568, 4)]
+    shapes = [public(name).x.shape for name in PAPER.tables]
+    assert shapes == [(1030, 8), (768, 8), (308, 6), (1599, 11), (9568, 4)]
     table = public("concrete")
     assert (table.columns[0], table.target, table.y[0]) == ("cement", "strength", 79.99)
-    assert order(table, 0)[927:930].tolist() == [87, 751, 655]
-    assert order(table, 19)[927:930].tolist() == [212, 908, 49]
-    split = Split.of(table, 0)
-    assert [len(rows.y) for rows in (split.train, split.inner, split.held_out, split.test)] == [
-        927,
-        742,
-        185,
-        103,
-    ]
+    assert standard_order(1030, 0)[927:930].tolist() == [87, 751, 655]
+    assert standard_order(1030, 19)[927:930].tolist() == [212, 908, 49]
+    split = split_of(table)
+    sizes = [len(rows.y) for rows in (split.train, split.inner, split.held_out, split.test)]
+    assert sizes == [927, 742, 185, 103]
     assert np.array_equal(np.vstack([split.inner.x, split.held_out.x]), split.train.x)
-    train, test = np.split(table.y[order(table, 0)], [927])
-    assert split.error(np.zeros(103), split.test) == pytest.approx(
-        np.sqrt(np.mean((test - train.mean()) ** 2))
-    )
+    train, test = np.split(table.y[standard_order(1030, 0)], [927])
+    rmse_of_the_mean = np.sqrt(np.mean((test - train.mean()) ** 2))
+    assert split.error(np.zeros(103), split.test) == pytest.approx(rmse_of_the_mean)
+
+
+def test_the_stored_study_is_of_these_tables():
+    stored = tables.Protocol.load(read_study(ROOT / "paper/results/tables").config)
+    assert stored.described == tuple(public(name).described for name in PAPER.tables)
 
 
 def test_test_rows_do_not_reach_the_training_rows():
     table = synthetic()
-    x, y, test = table.x.copy(), table.y.copy(), order(table, 3)[270:]
-    x[test], y[test] = 1e4, -1e4
-    one, other = Split.of(table, 3), Split.of(replace(table, x=x, y=y), 3)
-    assert np.array_equal(one.train.x, other.train.x) and np.array_equal(one.train.y, other.train.y)
-    assert table.digest != replace(table, x=x).digest != replace(table, y=y).digest != table.digest
+    test = standard_order(300, 3)[270:]
+    edited = replace(table, x=table.x.copy(), y=table.y.copy())
+    edited.x[test] = 1e4
+    edited.y[test] = -1e4
+    assert np.array_equal(split_of(table, 3).train.x, split_of(edited, 3).train.x)
+    assert np.array_equal(split_of(table, 3).train.y, split_of(edited, 3).train.y)
+    versions = [table, replace(table, x=edited.x), replace(table, y=edited.y)]
+    assert len({one.described.digest for one in versions}) == 3
 
 
-def test_a_class_of_one_row_always_trains():
-    table = synthetic(("a", "b", "c"))
-    table.y[-1] = 2
-    assert all(2 in Split.of(table, split).inner.y for split in range(30))
+def test_the_scores_of_classes():
+    split = synthetic_split(classifies=True)
+    split = replace(split, test=split.test._replace(y=np.array([0, 0, 1, 1])))
+    logits = 5 + np.log([[0.9, 0.1], [0.6, 0.4], [0.2, 0.8], [0.7, 0.3]])
+    log_loss = -np.log([0.9, 0.6, 0.8, 0.3]).mean()
+    assert split.tested(logits) == pytest.approx({"error": log_loss, "wrong": 0.25})
 
 
 @pytest.mark.parametrize(
@@ -68,11 +87,13 @@ def test_a_class_of_one_row_always_trains():
 )
 def test_irrelevant_columns(kind, correlation):
     table = public("power")
-    x = widened(table, kind, 6, 0).x
-    assert x.shape == (9568, 10) and np.array_equal(x[:, :4], table.x)
-    assert np.corrcoef(x[:, 1], x[:, 9])[0, 1] == pytest.approx(correlation, abs=0.04)
-    assert np.array_equal(np.sort(x[:, 1]), np.sort(x[:, 9])) == (kind == "shuffled")
-    assert not np.array_equal(x, widened(table, kind, 6, 1).x)
+    added = irrelevant_columns(table.x, kind, 6, 0)
+    assert added.shape == (9568, 6)
+    assert np.corrcoef(table.x[:, 1], added[:, 5])[0, 1] == pytest.approx(correlation, abs=0.04)
+    assert np.array_equal(np.sort(table.x[:, 1]), np.sort(added[:, 5])) == (kind == "shuffled")
+    assert not np.array_equal(added, irrelevant_columns(table.x, kind, 6, 1))
+    wide = split_of(table, kind=kind, added=6).train.x
+    assert wide.shape[1] == 10 and np.allclose(wide[:, :4], split_of(table).train.x)
 
 
 @pytest.mark.parametrize("size", [1, 2, 4, 11])
@@ -89,20 +110,20 @@ def test_the_search_finds_a_narrow_minimum_just_short_of_collapse():
     assert search(range(11), errors.__getitem__) == 9
 
 
-def trainer(arm, table=None, **changes):
-    return replace(Trainer(Split.of(table or synthetic(), 0), ARMS[arm], 16, 400, 32, 2e-2), **changes)
+def trainer(arm, classifies=False, **changes):
+    return replace(Trainer(synthetic_split(classifies), ARMS[arm], 16, 400, 32, 2e-2), **changes)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("classes", [(), ("no", "yes")])
-def test_reweighting_drops_the_irrelevant_columns(classes):
-    path, grid = trainer("path", synthetic(classes)), (1e-3, 1e-2)
-    plain = path.run(grid, 1, 0)
-    again = path.run(grid, 3, 1e-2)
+@pytest.mark.parametrize("classifies", [False, True])
+def test_reweighting_drops_the_irrelevant_columns(classifies):
+    path = trainer("path", classifies)
+    plain = path.run((1e-3, 1e-2), 1, 0)
+    again = path.run((1e-3, 1e-2), 3, 1e-2)
     assert all(plain["importances"]) and (plain["round"], plain["status"]) == (1, "ok")
     assert again["round"] > 1 and 0 in again["importances"][2:]
     assert sum(again["importances"][2:]) < sum(plain["importances"][2:]) / 2
-    assert again["error"] < (0.2 if classes else 5) and again.get("wrong", 0) < 0.1
+    assert again["error"] < (0.2 if classifies else 5) and again.get("wrong", 0) < 0.1
     assert plain["chosen"] == min(plain["curve"], key=lambda point: point[1])[0]
     assert again["pruned"][0] < again["pruned"][-1]
 
@@ -110,7 +131,8 @@ def test_reweighting_drops_the_irrelevant_columns(classes):
 @pytest.mark.slow
 def test_tuning_never_reads_the_test_rows_and_the_last_fit_reads_all_others():
     path = trainer("path")
-    split, result = path.split, path.run((1e-3, 1e-2), 2, 1e-2)
+    split = path.split
+    result = path.run((1e-3, 1e-2), 2, 1e-2)
     other = replace(path, split=replace(split, test=split.inner)).run((1e-3, 1e-2), 2, 1e-2)
     assert all(other[name] == result[name] for name in ("curve", "chosen", "importances"))
     other = replace(path, split=replace(split, train=split.inner)).run((1e-3, 1e-2), 2, 1e-2)
@@ -119,29 +141,101 @@ def test_tuning_never_reads_the_test_rows_and_the_last_fit_reads_all_others():
 
 @pytest.mark.slow
 def test_the_arms_differ_and_failures_are_named():
-    assert len(
-        {trainer(arm).run((1e-2 * (arm != "none"),), 1, 0)["error"] for arm in tables.TABLE_ARMS}
-    ) == len(tables.TABLE_ARMS)
+    errors = {trainer(arm).run((0.0 if arm == "none" else 1e-2,), 1, 0)["error"] for arm in tables.TABLE_ARMS}
+    assert len(errors) == len(tables.TABLE_ARMS)
     assert trainer("lasso").run((10.0,), 3, 10.0)["status"] == "collapsed"
     assert trainer("none", lr=1e30).run((0.0,), 1, 0)["status"] == "diverged"
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("classes", [(), ("no", "yes")])
-def test_the_peers_learn(classes):
+@pytest.fixture
+def peers():
     pytest.importorskip("sklearn")
-    from experiments.tables import _peers as peers
+    pytest.importorskip("pandas")
+    from threadpoolctl import threadpool_limits
 
-    split = Split.of(synthetic(classes), 0)
-    constant, linear, boosting = (
-        peers.run(name, split, 0, 0, 0) for name in ("constant", "linear", "boosting")
-    )
-    assert boosting["error"] < linear["error"] < constant["error"]
-    assert peers.mlp(split, 16, 300, 64)["error"] < linear["error"] and np.argmax(linear["importances"]) == 1
+    from experiments.tables import _peers
+
+    with threadpool_limits(1):  # as in a sweep
+        yield _peers
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("classifies", [False, True])
+def test_the_peers_learn(classifies, peers, monkeypatch):
+    monkeypatch.setattr(peers, "TREE_SETTINGS", {"max_leaf_nodes": (3, 4)})
+    monkeypatch.setattr(peers, "half_decades", lambda first: half_decades(first)[3:5])
+    split = synthetic_split(classifies)
+    linear = peers.linear(split)
+    assert peers.boosting(split)["error"] < linear["error"] < peers.constant(split)["error"]
+    assert peers.mlp(split, 16, 300, 64)["error"] < linear["error"]
+    assert np.argmax(linear["importances"]) == 1
+
+
+class Spy:
+    """Stands in for a peer's model, and notes the rows that it is given. `loss` takes its settings."""
+
+    def __init__(self, calls, loss, settings):
+        self.calls = calls
+        self.settings = settings
+        self.loss = loss(settings)
+        self.validation_score_ = -np.array([9, 8, 7, self.loss, 6])
+        self.coef_ = np.ones(8)
+        self.feature_importances_ = np.ones(8)
+        self.lam_ = 0.1
+
+    def fit(self, x, y, X_val=None, y_val=None, groups=None):
+        self.calls.append(("fit", x, y, self.settings))
+        if X_val is not None:
+            self.calls.append(("validate", X_val, y_val, self.settings))
+        return self
+
+    def predict(self, x):
+        self.calls.append(("predict", x, None, self.settings))
+        return np.full(len(x), 10 + self.loss)
+
+
+def tree_loss(settings):
+    return abs(settings["min_samples_leaf"] - 30) / 100 + settings["max_leaf_nodes"] / 100
+
+
+@pytest.mark.parametrize(
+    ("name", "model", "loss", "best"),
+    [
+        (
+            "boosting",
+            "HistGradientBoostingRegressor",
+            tree_loss,
+            {"min_samples_leaf": 30, "max_leaf_nodes": 4, "max_features": 1.0, "max_iter": 6},
+        ),
+        ("linear", "Lasso", lambda settings: abs(settings["alpha"] - 0.003), {"alpha": 0.003}),
+        ("mlp", "MLPRegressor", lambda settings: abs(settings["alpha"] - 0.1), {"alpha": 0.1}),
+        ("estimator", "VariationRegressor", lambda _: 0, {"cost": "path"}),
+        ("estimator-l2", "VariationRegressor", lambda _: 0, {"cost": "l2"}),
+        ("estimator-lasso", "VariationRegressor", lambda _: 0, {"cost": "lasso"}),
+        ("estimator-additive", "VariationRegressor", lambda _: 0, {"cost": "additive"}),
+    ],
+)
+def test_a_peer_is_tuned_on_held_out_rows_refitted_and_only_then_tested(
+    name, model, loss, best, peers, monkeypatch
+):
+    calls = []
+    monkeypatch.setattr(peers, model, lambda **settings: Spy(calls, loss, settings))
+    split = synthetic_split()
+    peers.run(name, split, 4, 10, 32)
+
+    def given(call, rows):
+        _, x, y, _ = call
+        return np.array_equal(x, rows.x) and (y is None or np.array_equal(y, rows.y))
+
+    *tuning, refit, test = calls
+    assert all(given(call, split.inner if call[0] == "fit" else split.held_out) for call in tuning)
+    assert refit[0] == "fit" and given(refit, split.train) and best.items() <= refit[3].items()
+    assert test[0] == "predict" and given(test, split.test)
 
 
 def test_a_runs_key_holds_the_data_and_only_the_settings_that_it_uses():
-    p, case = replace(PAPER, tables=("t",), described=(Described("one", 8000, "y", [], []),)), Case("t")
+    p = replace(PAPER, tables=("t",), described=(Described("one", 8000, "y", [], []),))
+    case = Case("t")
     assert p.run(case, "path", 0).steps == 2 * p.steps
     assert p.run(case, "boosting", 0) == replace(p, steps=1, lr=1.0, width=1).run(case, "boosting", 0)
     assert p.run(case, "path", 0) != replace(p, grids={}).run(case, "path", 0)
@@ -150,84 +244,43 @@ def test_a_runs_key_holds_the_data_and_only_the_settings_that_it_uses():
     assert not p.split_count(Case("t", "shuffled", 50), Method("mlp"))
 
 
-SMALL = [
-    "--steps",
-    "150",
-    "--width",
-    "8",
-    "--jobs",
-    "1",
-    "--arms",
-    "none",
-    "path",
-    "--path-lams",
-    "1e-3",
-    "1e-2",
-]
-NAMES = ["a_b 5% & #1", "$x^$", "=1+1"]
+def test_only_the_estimators_stored_runs_are_out_of_date(peers):
+    from refvarnorm.estimators import RECIPE_VERSION
+
+    p, _ = tables.prepared(PAPER, frozenset())
+    stored = {settings for settings, _ in read_study(ROOT / "paper/results/tables").runs(Settings)}
+    assert p.kept("yacht").recipe == RECIPE_VERSION
+    for name in (*p.arms, *p.peers):
+        settings = p.run(Case("yacht"), name, 0)
+        assert (settings.recipe == RECIPE_VERSION) == (name == "estimator")
+        assert settings in stored or replace(settings, recipe=1) in stored
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("target", ["price $", "grade"])
-def test_a_users_table_from_file_to_network(target, tmp_path, capsys):
-    pd = pytest.importorskip("pandas")
-    pytest.importorskip("sklearn")
-    frame = pd.DataFrame(np.random.default_rng(0).normal(50, 9, (80, 3)).round(2), columns=NAMES)
-    y = 1000 * frame["=1+1"]
-    frame.assign(**{target: y if target != "grade" else np.where(y > 5e4, "high", "low")}).to_csv(
-        tmp_path / "$my^$.csv"
-    )
-    out = tmp_path / "out"
-    command = ["tables", "--data", str(tmp_path / "$my^$.csv"), "--target", target, "--out", str(out)]
-    assert main([*command, *SMALL, "--splits", "3", "--peers", "constant"]) == 0
-    printed = capsys.readouterr().out
-    assert "80 rows" in printed and "The penalty " in printed and "The columns that matter: =1+1 (" in printed
+def test_the_public_command_resumes_and_its_study_draws_without_the_extra(
+    peers, tmp_path, capsys, monkeypatch
+):
+    from experiments.tables import __main__ as command_module
 
-    net = rv.load(out / "networks" / "estimator-seed0.npz")
-    f = rv.forward(net, frame[NAMES[::-1]])
-    assert (
-        np.mean(f.argmax(axis=1) == (y <= 5e4)) > 0.95
-        if target == "grade"
-        else np.allclose(f[:, 0], y, rtol=0.02)
-    )
-    assert main(["inspect", str(out / "networks" / "estimator-seed0.npz")]) == 0
-    assert "  =1+1: " in capsys.readouterr().out
-    assert [row[0] for row in csv.reader((out / "columns.csv").read_text().splitlines())][1:] == [
-        *NAMES[:2],
-        "'=1+1",
-    ]
-    assert r"a\_b 5\% \& \#1" in (out / "figures" / "tables-columns.tex").read_text()
-    assert all((out / "figures" / f"tables-{name}.pdf").exists() for name in ("strengths", "importances"))
-    assert read_study(out).config["data"] == "$my^$.csv"
-
-
-@pytest.mark.slow
-def test_the_public_command_resumes_and_its_study_draws_without_the_extra(tmp_path, capsys):
-    pytest.importorskip("sklearn")
-    command = [
-        "tables",
-        *SMALL,
-        "--tables",
-        "yacht",
-        "--irrelevant",
-        "3",
-        "--peers",
-        "linear",
-        "--out",
-        str(tmp_path),
-    ]
-    assert main(command) == main([*command, "--splits", "2"]) == 0
-    assert "16 runs: 8 trained now" in capsys.readouterr().out and len(list(tmp_path.glob("earlier/*"))) == 1
-    runs = Results(read_study(tmp_path))
-    firsts = {
-        (s.case, s.split): s.strength for s, _ in read_study(tmp_path).runs(tables.Settings) if s.rounds > 1
-    }
-    assert (
-        firsts == {(case, i): runs.runs[case, PATH][i]["chosen"] for case, i in firsts} and len(firsts) == 4
-    )
+    monkeypatch.setattr(command_module, "publish", lambda *_: None)  # the study is drawn once, below
+    monkeypatch.setattr(peers, "half_decades", lambda first: (first,))
+    real = peers.VariationRegressor
+    monkeypatch.setattr(peers, "VariationRegressor", lambda **given: real(width=4, lam=0.01, **given))
+    flags = "--steps 150 --width 8 --jobs 1 --arms none path --path-lams 1e-3 1e-2 --tables yacht"
+    command = [*flags.split(), "--irrelevant", "3", "--peers", "linear", "--out", str(tmp_path)]
+    tables.main(command)
+    assert main(["tables", *command, "--splits", "2", "--save-networks"]) == 0
+    assert "16 runs: 8 trained now" in capsys.readouterr().out
+    assert len(list(tmp_path.glob("earlier/*"))) == 1
+    assert list(rv.load(tmp_path / "networks/yacht-seed0.npz").columns) == list(public("yacht").columns)
+    runs = read_study(tmp_path).runs(Settings)
+    chosen = {(s.case, s.split): result["chosen"] for s, result in runs if s.method == Method("path")}
+    first_rounds = {(s.case, s.split): s.strength for s, _ in runs if s.rounds > 1}
+    assert first_rounds == chosen and len(chosen) == 4
 
     code = "import sys; sys.modules.update(sklearn=None, pandas=None); from refvarnorm._cli import main; "
-    done = python("-c", f"{code}print(main(['figures', {str(tmp_path)!r}]), main(['tables']))", cwd=tmp_path)
+    draw = ["figures", str(tmp_path), "--only", "tables-overview"]
+    done = python("-c", f"{code}print(main({draw}), main(['tables']))", cwd=tmp_path)
     assert done.stdout.endswith("0 2\n") and "pip install '.[tables]'" in done.stderr
 
 
@@ -235,13 +288,15 @@ def test_the_public_command_resumes_and_its_study_draws_without_the_extra(tmp_pa
     ("flags", "message"),
     [
         (["--target", "price"], "give --data FILE too"),
+        (["--groups", "town"], "give --data FILE too"),
         (["--data", "absent.csv"], "absent.csv does not exist"),
         (["--data", str(ROOT / "experiments/data/yacht.csv")], "--target is needed; the columns are 'buoy"),
         (["--data", "my.csv", "--tables", "wine"], "not both"),
         (["--reweighted", "adamw"], "add it to --arms"),
+        (["--width", "20000"], "--width 20000 is too large"),
+        (["--data", "absent.csv", "--width", "20000"], "--width 20000 is too large"),
     ],
 )
-def test_mistakes(flags, message, capsys, tmp_path):
-    pytest.importorskip("sklearn")
+def test_mistakes(flags, message, peers, capsys, tmp_path):
     assert main(["tables", *flags, "--out", str(tmp_path / "out")]) == 2
     assert message in capsys.readouterr().err and not (tmp_path / "out").exists()

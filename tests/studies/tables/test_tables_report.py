@@ -162,6 +162,47 @@ def test_the_sentence_on_the_plain_network(errors, start, end):
     assert sentence.endswith(end)
 
 
+@pytest.mark.parametrize(
+    ("other", "penalty", "choice", "linear"),
+    [
+        ([2.0] * 5, "The penalty helped", "Prefer the estimator to boosting", None),
+        ([0.5] * 5, "The penalty hurt", "Prefer boosting", "A linear model did better"),
+        ([0.5, 2, 0.5, 2, 1], "The penalty made no clear", "There is no clear reason", "A linear model may"),
+    ],
+)
+def test_each_closing_sentence_follows_its_own_row_of_the_table(other, penalty, choice, linear):
+    worse = {ESTIMATOR_L2: [3.0] * 5, BOOSTING: [3.0] * 5, LINEAR: [3.0] * 5, CONSTANT: [9.0] * 5}
+    for line, (method, start) in enumerate({ESTIMATOR_L2: penalty, BOOSTING: choice, LINEAR: linear}.items()):
+        values = own_values(worse | {method: other})
+        sentence = values["answer"].splitlines()[line]
+        if start is None:
+            assert "linear" not in values["answer"]
+        else:
+            assert sentence.startswith(start)
+            assert sentence.endswith(
+                f"had {values[f'clean/{method.name}/ratio']} times the estimator's RMSE."
+            )
+
+
+def test_the_dependence_picture_shows_the_stored_values():
+    about = replace(NUMBERS, classes=["_low", "$mid^$", "high"])
+    size = {
+        "column": "$size^$",
+        "values": [1, 2, 4],
+        "predictions": [[0.1, 0.2, 0.3], [0.5] * 3, [0.4, 0.3, 0.2]],
+    }
+    town = {"column": "town", "values": ["$a^$", "b"], "predictions": [[0.1, 0.3], [0.5] * 2, [0.4, 0.2]]}
+    size["missing"] = [0.15, 0.5, 0.35]
+    study = invented(lambda *_: 1, about, {"dependence": [size, town]}, **OWN)
+    figure = tables.draw(study, 6.5)["dependence"]
+    figure.draw_without_rendering()  # which fails if a name is read as mathematics
+    left, right = figure.axes
+    assert [list(line.get_ydata()) for line in left.lines[:2]] == [[0.1, 0.2, 0.3], [0.15, 0.15]]
+    assert list(left.lines[0].get_xdata()) == [1, 2, 4]
+    assert [label.get_text() for label in right.get_xticklabels()] == town["values"]
+    assert [text.get_text().strip() for text in figure.legends[0].get_texts()][:3] == about.classes
+
+
 def test_two_splits_give_no_verdict():
     answer = own_values({}, splits=2, peers=("estimator", "constant"))["answer"]
     assert answer.startswith("A verdict needs at least 3 splits") and "constant" not in answer
