@@ -42,9 +42,9 @@ def draw_column(ax: Axes, dependence: Json, shown: list[int], classes: list[str]
         names = [short(value, 14) for value in values]
         ax.set_xticks(places, names, rotation=40, rotation_mode="anchor", ha="right", parse_math=False)
         ax.set_xlim(-0.5, len(values) - 0.5)
-    elif len(values) <= 2:
+    elif len(values) <= 4:
         ax.set_xticks(values)
-        ax.margins(x=0.5)
+        ax.margins(x=0.25)
     else:
         ax.xaxis.set_major_locator(MaxNLocator(4))
     ax.set_title(short(dependence["column"], 24), parse_math=False)

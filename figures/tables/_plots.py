@@ -117,11 +117,12 @@ def strengths(results: Results, width: float) -> Figure:
 
 def final_strengths(results: Results, width: float) -> Figure:
     """The held-out loss at each λ that the saved model tried."""
-    figure, (ax,) = panels(width, 1, 1, 2.0)
+    figure, (ax,) = panels(width, 1, 1, 2.3)
     path = results.final_fit["lam_path"]
     ax.plot(path["lam"], path["val_loss"], **look(ESTIMATOR))
     heading(ax, f"the estimator, on all rows of {short(results.protocol.data)}", width - 1)
-    ax.set(xlabel="strength: λ", ylabel="held-out loss")
+    loss = "log loss" if results.protocol.described[0].classes else "MSE ÷ the target's variance"
+    ax.set(xlabel="strength: λ", ylabel=f"held-out {loss}")
     log_axis(ax, "x")
     return figure
 

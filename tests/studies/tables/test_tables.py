@@ -13,7 +13,7 @@ from experiments.arms import ARMS
 from experiments.studies import read_study
 from experiments.tables import PAPER, Case, Described, Method, Settings
 from experiments.tables._data import PublicTable, irrelevant_columns, public, standard_order
-from experiments.tables._networks import Trainer
+from experiments.tables._networks import Candidate, Trainer
 from experiments.tables._search import half_decades, search
 from refvarnorm._cli import main
 
@@ -145,6 +145,40 @@ def test_the_arms_differ_and_failures_are_named():
     assert len(errors) == len(tables.TABLE_ARMS)
     assert trainer("lasso").run((10.0,), 3, 10.0)["status"] == "collapsed"
     assert trainer("none", lr=1e30).run((0.0,), 1, 0)["status"] == "diverged"
+
+
+def test_the_rules_of_reweighting_and_of_the_recorded_errors(monkeypatch):
+    # By the number of columns that are kept: the held-out error and the importances.
+    script = {
+        8: (2.0, [400, 100, 4, 3.9, 0, 0, 0, 0]),
+        3: (1.0, [1, 1, 0, 0, 0, 0, 0, 0]),
+        2: (1.5, [1, 0, 0, 0, 0, 0, 0, 0]),
+    }
+    net = rv.Network.random(8, 1, 16, 2, "relu")
+    refitted = []
+
+    def candidate(self, strength, scales):
+        error, importances = script[np.count_nonzero(scales)]
+        return Candidate(strength, scales, error, "ok", np.array(importances))
+
+    def fit(self, rows, strength, scales):
+        refitted.append(scales)
+        return net
+
+    monkeypatch.setattr(Trainer, "candidate", candidate)
+    monkeypatch.setattr(Trainer, "fit", fit)
+    monkeypatch.setattr(Trainer, "status", lambda *_: "ok")
+    path = trainer("path")
+    result = path.run((0.1,), 3, 0.1)
+    assert result["round"] == 2 and len(refitted) == 1
+    assert refitted[0] == pytest.approx([1, 0.5, 0.1, 0, 0, 0, 0, 0])
+
+    def test_rmse(network):
+        test = path.split.test
+        return path.split.spread * np.sqrt(np.mean((rv.forward(network, test.x)[:, 0] - test.y) ** 2))
+
+    assert result["error"] == pytest.approx(test_rmse(net))
+    assert result["pruned"] == pytest.approx([test_rmse(rv.prune(net, keep)) for keep in tables.KEEPS])
 
 
 @pytest.fixture
