@@ -5,6 +5,9 @@
 
 import sys
 
+from . import _interrupts  # noqa: F401  (it comes first, so that it also covers the slow imports)
+
+# isort: split
 from . import conformance, datasets, diagnostics, network, reference, settings, training
 from .bounds import slope_bound
 from .diagnostics import gradient_variance

@@ -14,10 +14,12 @@ from .bounds import slope_bound
 from .commands import Parser, guarded
 from .conformance import _vectors
 from .diagnostics import costs, layer_summary
+from .network import Network
 from .pruning import path_parts
 from .storage import load
 
-CARRIED, SHOWN = 0.99, 10  # what inspect counts as carrying V, and how many inputs it lists
+CARRIED = 0.99  # inspect counts the units that carry this share of V
+SHOWN = 10  # the most inputs that it lists
 
 # These only dispatch, and their modules parse their own flags.
 ELSEWHERE = {
@@ -39,35 +41,55 @@ def vectors(args: argparse.Namespace) -> int:
 def check(args: argparse.Namespace) -> int:
     report = _vectors.check(args.folder, args.answers or args.folder / "answers", args.dtype)
     print(report)
-    return int(not report.ok)
+    return 0 if report.ok else 1
 
 
 def inspect(args: argparse.Namespace) -> int:
     net = load(args.file)
-    widths = (
-        f"width {net.width}" if len(set(net.widths)) == 1 else f"widths {', '.join(map(str, net.widths))}"
-    )
-    print(f"{net.n_in} inputs, {net.depth} hidden layers of {widths}, {net.n_out} outputs")
-    print(f"{net.activation}, {net.dtype}, {sum(array.size for array in net.arrays.values()):,} parameters")
+    print_shape(net)
     net = net.astype("float64")
+    print_costs(net)
+    print_paths(net)
+    print(f"Lipschitz bound in the maximum norm: {slope_bound(net).sum(axis=1).max():.6g}")
+    return 0
+
+
+def print_shape(net: Network) -> None:
+    if len(set(net.widths)) == 1:
+        widths = f"width {net.width}"
+    else:
+        widths = "widths " + ", ".join(map(str, net.widths))
+    parameters = sum(array.size for array in net.arrays.values())
+    print(f"{net.n_in} inputs, {net.depth} hidden layers of {widths}, {net.n_out} outputs")
+    print(f"{net.activation}, {net.dtype}, {parameters:,} parameters")
+
+
+def print_costs(net: Network) -> None:
     for name, V in costs(net).items():
-        print(f"{name.removeprefix('V_')} V", "needs one width" if math.isnan(V) else f"= {V:.6g}")
+        value = "needs one width" if math.isnan(V) else f"= {V:.6g}"
+        print(f"{name.removeprefix('V_')} V {value}")
     print("\nlayer" + "".join(f"{name:>12}" for name in ("l1 norm", "l2 norm", "s min", "s median", "s max")))
     for layer, summary in layer_summary(net).items():
         print(f"{layer:<5}" + "".join(f"{value:>12.5g}" for value in summary.values()))
 
-    parts = path_parts(net)
+
+def print_paths(net: Network) -> None:
+    """Which units and inputs the path V runs through."""
+    first, *later = path_parts(net).values()
     print(f"\nUnits that carry {CARRIED:.0%} of the path V through each layer:")
-    for l, key in enumerate(list(parts)[1:], 1):
-        through = np.sort(parts[key].sum(axis=0))[::-1]
-        carrying = np.sum(through.cumsum() - through < CARRIED * through.sum())
+    for l, outgoing in enumerate(later, 1):
+        # Take the units from the largest down, until those before have carried enough.
+        through = np.sort(outgoing.sum(axis=0))[::-1]
+        carried_before = through.cumsum() - through
+        carrying = np.sum(carried_before < CARRIED * through.sum())
         print(f"  layer {l}: {carrying} of {len(through)}")
+
     print("Inputs with the largest share of the path V that starts at an input:")
-    inputs = parts["u1"].sum(axis=0)
-    for i in np.argsort(-inputs, kind="stable")[: min(SHOWN, np.count_nonzero(inputs))]:
-        print(f"  {net.columns[i] if net.columns else f'input {i}'}: {inputs[i] / inputs.sum():.1%}")
-    print(f"Lipschitz bound in the maximum norm: {slope_bound(net).sum(axis=1).max():.6g}")
-    return 0
+    inputs = first.sum(axis=0)
+    largest_first = np.argsort(-inputs, kind="stable")
+    for i in largest_first[: min(SHOWN, np.count_nonzero(inputs))]:
+        name = net.columns[i] if net.columns else f"input {i}"
+        print(f"  {name}: {inputs[i] / inputs.sum():.1%}")
 
 
 def run(argv: list[str]) -> int | None:
@@ -76,7 +98,8 @@ def run(argv: list[str]) -> int | None:
             "this needs scikit-learn and pandas: in the refvarnorm folder, run pip install '.[tables]'"
         )
     if argv and argv[0] in ELSEWHERE:
-        return importlib.import_module(ELSEWHERE[argv[0]][0]).main(argv[1:])
+        module, _ = ELSEWHERE[argv[0]]
+        return importlib.import_module(module).main(argv[1:])
     parser = Parser("refvarnorm", description="Recursive variation-norm regularisation for MLPs.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")

@@ -10,43 +10,84 @@ import warnings
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-SIGNS = {"−": "-", "–": "-", "≥": ">=", "≤": "<=", "∞": "inf", "×": "x", "÷": "/", "·": "*", "±": "+-"}
-SIGNS |= {"²": "^2", "λ": "lambda", "…": "...", "→": "->"}
+from . import _interrupts
+
+# How signs are spelled on a terminal that cannot show them.
+SIGNS = {
+    "−": "-",
+    "–": "-",
+    "≥": ">=",
+    "≤": "<=",
+    "∞": "inf",
+    "×": "x",
+    "÷": "/",
+    "·": "*",
+    "±": "+-",
+    "²": "^2",
+    "λ": "lambda",
+    "…": "...",
+    "→": "->",
+}
 
 
 def spell(error: Any) -> tuple[str, int]:
-    """An encoder's error handler: ASCII for a sign that the stream cannot hold, or else its name."""
+    """An encoder's error handler, which spells out a sign that the stream cannot hold.
+
+    Parameters
+    ----------
+    error : UnicodeEncodeError
+
+    Returns
+    -------
+    replacement : str
+        The sign in ASCII, or else its Unicode name.
+    position : int
+        Where the encoder goes on.
+    """
     sign = error.object[error.start]
-    return SIGNS.get(sign) or f"<{unicodedata.name(sign, f'U+{ord(sign):04X}').lower()}>", error.start + 1
+    name = unicodedata.name(sign, f"U+{ord(sign):04X}").lower()
+    return SIGNS.get(sign, f"<{name}>"), error.start + 1
 
 
 codecs.register_error("refvarnorm.spell", spell)
 
 
 def note(message: object) -> None:
+    """Print the message on standard error, as one line that starts with "note:"."""
     print("note:", *str(message).splitlines(), file=sys.stderr)
 
 
 class Parser(argparse.ArgumentParser):
+    """An ArgumentParser that reports a mistake in one line, without the usage."""
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"error: {message} (see {self.prog} --help)\n")
 
 
 def guarded(command: Callable[[], int | None]) -> int:
-    """Run `command` and return its exit status: 2 for a mistake, 130 for Ctrl-C.
+    """Run a command so that a mistake, an interruption or a UserWarning is shown as one line.
 
-    A UserWarning is shown as one `note:` line.
+    Parameters
+    ----------
+    command : callable
+        Takes no arguments, and returns an exit status, or None for 0.
+
+    Returns
+    -------
+    int
+        The command's own status, or 2 after a mistake, 130 after Ctrl-C, 141 if the output was closed,
+        and 143 after SIGTERM.
     """
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="refvarnorm.spell")
-    usual = warnings.showwarning
+    show_as_usual = warnings.showwarning
 
     def show(message: Warning | str, category: type[Warning], *place: Any) -> None:
         if issubclass(category, UserWarning):
             note(message)
         else:
-            usual(message, category, *place)
+            show_as_usual(message, category, *place)
 
     try:
         with warnings.catch_warnings():
@@ -58,8 +99,9 @@ def guarded(command: Callable[[], int | None]) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (ValueError, OSError, FloatingPointError, MemoryError) as error:
-        print("error:", *str(error).splitlines() or [type(error).__name__], file=sys.stderr)
+        lines = str(error).splitlines() or [type(error).__name__]
+        print("error:", *lines, file=sys.stderr)
         return 2
     except KeyboardInterrupt as interrupt:
-        print("interrupted", *interrupt.args, sep=": ", file=sys.stderr)
-        return 130
+        _interrupts.report(*interrupt.args)
+        return 128 + _interrupts.received

@@ -13,6 +13,9 @@ An *arm* is one of the methods that are compared, such as L2 or the additive pen
 A *cell* is one architecture: an activation at a depth.
 """
 
+import refvarnorm  # noqa: F401  (it comes first, so that Ctrl-C during the imports prints one line)
+
+# isort: split
 import importlib
 from pathlib import Path
 

@@ -10,6 +10,9 @@ docs/experiments.md gives the protocol. The parts of this package are:
     __main__    the command
 """
 
+import refvarnorm  # noqa: F401  (it comes first, so that Ctrl-C during the imports prints one line)
+
+# isort: split
 import importlib
 
 from ._protocol import (

@@ -1,5 +1,8 @@
 """Does a variation penalty help on a table? On five public ones, or on yours with --data and --target."""
 
+import refvarnorm  # noqa: F401  (it comes first, so that Ctrl-C during the imports prints one line)
+
+# isort: split
 import importlib
 
 from ._data import TRAIN
