@@ -3,9 +3,9 @@
 import shlex
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import Field, dataclass, fields, replace
 from pathlib import Path
-from typing import TypeVar, get_origin
+from typing import Any, TypeVar, get_origin
 
 from refvarnorm.commands import Parser
 
@@ -17,6 +17,8 @@ P = TypeVar("P", bound=Protocol)
 
 @dataclass(frozen=True)
 class Command:
+    """What the command line says besides the protocol."""
+
     text: str
     given: frozenset[str]  # the protocol's fields that a flag set
     out: Path | None
@@ -26,30 +28,63 @@ class Command:
 
 
 def parse(name: str, about: str | None, presets: Sequence[P], argv: list[str] | None) -> tuple[P, Command]:
-    """The first preset is the default. Repeats in a list count once, and numbers are sorted."""
-    parser, named = Parser(f"python -m experiments.{name}", description=about), {p.preset: p for p in presets}
+    """The chosen preset with the flags' changes, and the rest. The first preset is the default."""
+    if argv is None:
+        argv = sys.argv[1:]
+    parser = make_parser(name, about, presets)
+    args = parser.parse_args(argv)
+    given = {key: tidied(value) for key, value in vars(args).items() if value is not None}
+
+    preset = next(one for one in presets if one.preset == args.preset)
+    changes = {one.name: given[one.name] for one in flag_fields(preset) if one.name in given}
+    grids = {grid: given[grid] for grid in grid_labels() if grid in given}
+    protocol = replace(preset, grids={**preset.grids, **grids}, **changes)
+
+    text = f"{parser.prog} {shlex.join(argv)}".strip()
+    return protocol, Command(
+        text, frozenset(changes), args.out, args.jobs, args.scheduler, args.save_networks
+    )
+
+
+def make_parser(name: str, about: str | None, presets: Sequence[Protocol]) -> Parser:
+    parser = Parser(f"python -m experiments.{name}", description=about)
     add = parser.add_argument
-    add("--preset", choices=named, default=presets[0].preset, help="the grid that other flags override")
+    names = [one.preset for one in presets]
+    add("--preset", choices=names, default=names[0], help="the grid that other flags override")
     add("--out", type=Path, metavar="DIR", help="where results go (default: a folder under results/)")
     add("--jobs", type=whole(1, 1024), metavar="N", help="worker processes (default: one for each core)")
     add("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler's workers instead")
     add("--save-networks", action="store_true", help="save the chosen settings' networks in DIR/networks")
-    flags = {one.name: one for one in fields(presets[0]) if one.metadata}
-    grids = {arm.grid: arm.label for arm in reversed(ARMS.values()) if arm.grid}
-    for key, one in flags.items():
-        nargs = "+" if get_origin(one.type) is tuple else None
-        add("--" + key.replace("_", "-"), nargs=nargs, **one.metadata)
-    for key, label in grids.items():
-        add("--" + key.replace("_", "-"), nargs="+", type=positive, metavar="X", help=f"strengths of {label}")
-    args = parser.parse_args(argv)
-    given = {key: value for key, value in vars(args).items() if value is not None}
-    for key, value in given.items():
-        if isinstance(value, list):
-            given[key] = tuple(dict.fromkeys(value) if isinstance(value[0], str) else sorted(set(value)))
-    preset, changes = named[args.preset], {key: given[key] for key in flags if key in given}
-    strengths = {**preset.grids, **{key: given[key] for key in grids if key in given}}
-    protocol = replace(preset, grids=strengths, **changes)
-    text = f"{parser.prog} {shlex.join(sys.argv[1:] if argv is None else argv)}".strip()
-    return protocol, Command(
-        text, frozenset(changes), args.out, args.jobs, args.scheduler, args.save_networks
-    )
+    for one in flag_fields(presets[0]):
+        takes_several = get_origin(one.type) is tuple
+        add(flag_name(one.name), nargs="+" if takes_several else None, **one.metadata)
+    for grid, label in grid_labels().items():
+        add(flag_name(grid), nargs="+", type=positive, metavar="X", help=f"strengths of {label}")
+    return parser
+
+
+def flag_fields(protocol: Protocol) -> list[Field]:
+    """The fields that `protocols.flag` made."""
+    return [one for one in fields(protocol) if one.metadata]
+
+
+def flag_name(field_name: str) -> str:
+    return "--" + field_name.replace("_", "-")
+
+
+def grid_labels() -> dict[str, str]:
+    """Each grid of strengths, with the label of the first arm that uses it."""
+    labels: dict[str, str] = {}
+    for arm in ARMS.values():
+        if arm.grid:
+            labels.setdefault(arm.grid, arm.label)
+    return labels
+
+
+def tidied(value: Any) -> Any:
+    """In a list, repeats count once. Names keep their order, and numbers are sorted."""
+    if not isinstance(value, list):
+        return value
+    if isinstance(value[0], str):
+        return tuple(dict.fromkeys(value))
+    return tuple(sorted(set(value)))

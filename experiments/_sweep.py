@@ -1,57 +1,117 @@
 """The sweep runner: it trains what has no result file yet, and gathers the study."""
 
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
 import refvarnorm as rv
+from refvarnorm.commands import note
 
-from . import _folder, studies, workers
+from . import _folder, _method, workers
 from ._options import Command
 from .protocols import Protocol
-from .studies import Json, Run, S, Study, digest, read_record, write_record
+from .studies import Json, Run, S, Settings, Study, digest, read_record, write_record
 
 BAR = "{percentage:3.0f}%|{bar}| {desc} [{elapsed} gone, {remaining} left]"
 
 
 @dataclass
 class Sweep:
+    """A study in progress. An experiment calls `run` for each round of runs that it wants."""
+
     study: Study
     folder: Path
     mapper: workers.Mapper
     bar: tqdm
-    records: dict[studies.Settings, Json] = field(default_factory=dict)
+    uses_numba: bool
+    earlier: dict[str, Json]  # the records that the folder held at the start, by the digest of their settings
+    records: dict[Settings, Json] = field(default_factory=dict)
     trained: int = 0
+    edit_noted: bool = False
 
     def run(self, runs: Sequence[S], later: int = 0) -> list[Run[S]]:
         """Each of these settings with its result. `later` is the work expected after them."""
-        found = {one: read_record(self.folder, workers.NUMERICS, one.stored()) for one in runs}
-        missing = {digest(one.stored()): one for one in found if found[one] is None}
-        self.bar.total = self.bar.n + sum(one.work for one in missing.values()) + later
-        with closing(self.mapper(sorted(missing.values(), key=lambda one: -one.work))) as finished:
-            for record in finished:
+        found = {settings: self.stored(settings) for settings in runs}
+        missing = [settings for settings, record in found.items() if record is None]
+        self.note_edit(missing)
+        self.bar.total = self.bar.n + sum(settings.work for settings in missing) + later
+
+        # The longest runs go first, so that no worker is left with one at the end.
+        missing.sort(key=lambda settings: -settings.work)
+        with closing(train(self.mapper, missing)) as finished:
+            for settings, record in finished:
                 write_record(self.folder, record)
-                found[one := missing[digest(record["settings"])]] = record
+                found[settings] = record
                 self.trained += 1
                 self.bar.set_description_str(f"{self.trained} runs", refresh=False)
-                self.bar.update(one.work)
-        self.records.update((one, record) for one, record in found.items() if record)
-        return [Run(one, self.records[one]["result"]) for one in runs]
+                self.bar.update(settings.work)
+
+        for settings, stored in found.items():
+            assert stored is not None
+            self.records[settings] = stored
+        return [Run(settings, self.records[settings]["result"]) for settings in runs]
+
+    def stored(self, settings: Settings) -> Json | None:
+        """The record of this run, if the folder has one that today's code would give again."""
+        if self.uses_numba:
+            _method.require_faithful_kernel(settings)
+        return read_record(self.folder, workers.NUMERICS, settings.stored(), _method.changes(settings))
+
+    def note_edit(self, missing: Sequence[Settings]) -> None:
+        """Say once why runs that the folder holds are trained again, if an edit is the reason."""
+        for settings in missing:
+            record = self.earlier.get(digest(settings.stored()))
+            if self.edit_noted or record is None or record["numerics"] != workers.NUMERICS:
+                continue
+            part = differing_part(record, settings)
+            if part:
+                self.bar.clear()
+                note(f"the code now computes other values for {part}, so its runs are trained again")
+                self.edit_noted = True
+
+
+def differing_part(record: Json, settings: Settings) -> str | None:
+    """A part of the method that computed otherwise for this record than it does here and now."""
+    then = record.get("method", {})
+    now = _method.changes(settings)
+    return min((part for part in then | now if then.get(part) != now.get(part)), default=None)
+
+
+def train(mapper: workers.Mapper, runs: Sequence[S]) -> Generator[tuple[S, Json], None, None]:
+    """Each run with its record, as it finishes. A record from a worker that has other code is refused."""
+    by_digest = {digest(settings.stored()): settings for settings in runs}
+    with closing(mapper(runs)) as records:
+        for record in records:
+            settings = by_digest[digest(record["settings"])]
+            part = differing_part(record, settings)
+            if part:
+                raise ValueError(f"a worker computes other values for {part}; give every worker this code")
+            yield settings, record
+
+
+def checking_kernel(job: workers.Job, settings: Settings, data: Any) -> Json | rv.Network:
+    """Do the job, after checking the Numba kernel of the worker, which may be on another machine."""
+    _method.require_faithful_kernel(settings)
+    return job(settings, data)
 
 
 def pool(command: Command, job: workers.Job, data: Any) -> AbstractContextManager[workers.Mapper]:
-    address = command.scheduler
-    return workers.local(job, data, command.jobs) if address is None else workers.cluster(job, data, address)
+    if command.scheduler is None:
+        return workers.local(job, data, command.jobs)
+    return workers.cluster(job, data, command.scheduler)
 
 
 def progress(text: str, total: int) -> tqdm:
-    pace = {"smoothing": 0, "mininterval": 1 if sys.stderr.isatty() else 30, "maxinterval": 60}
-    return tqdm(desc=text, total=total, bar_format=BAR, leave=False, **pace)
+    seconds = 1 if sys.stderr.isatty() else 30  # between updates, which in a log file pile up
+    return tqdm(
+        desc=text, total=total, bar_format=BAR, leave=False, smoothing=0, mininterval=seconds, maxinterval=60
+    )
 
 
 @contextmanager
@@ -60,15 +120,22 @@ def sweeping(
 ) -> Iterator[Sweep]:
     """A Sweep that calls job(settings, data). When the block ends, its study is complete and written."""
     study = Study(experiment, command.text, protocol.stored(), [], complete=False)
+    _method.forget()
+    uses_numba = getattr(protocol, "backend", "numba") == "numba"
+    if uses_numba:
+        job = partial(checking_kernel, job)
+
     with pool(command, job, data) as mapper:
-        _folder.begin(folder, study)
+        earlier = {digest(record["settings"]): record for record in _folder.begin(folder, study)}
         with progress("compiling", 1) as bar:
-            sweep = Sweep(study, folder, mapper, bar)
+            sweep = Sweep(study, folder, mapper, bar, uses_numba, earlier)
             try:
                 yield sweep
             except KeyboardInterrupt:
                 raise KeyboardInterrupt(workers.LOST) from None
-    study.records, study.complete = list(sweep.records.values()), True
+
+    study.records = list(sweep.records.values())
+    study.complete = True
     _folder.finish(folder, study)
     print(f"{len(study.records)} runs: {sweep.trained} trained now, the rest read from {folder}\n")
 
@@ -77,11 +144,15 @@ def save_networks(
     chosen: Mapping[S, str], command: Command, folder: Path, job: workers.Job, data: Any
 ) -> None:
     """Train these settings again, which gives the same bits. Each has a name that ends in -seedN."""
-    names, out = {digest(one.stored()): name for one, name in chosen.items()}, folder / _folder.NETWORKS
+    out = folder / _folder.NETWORKS
     out.mkdir(exist_ok=True)
-    with pool(command, job, data) as mapper, progress("networks", len(names)) as bar:
-        for record in mapper(list(chosen)):
-            rv.save(record["result"], out / f"{names[digest(record['settings'])]}.npz")
+    paths = {settings: out / f"{name}.npz" for settings, name in chosen.items()}
+    with pool(command, job, data) as mapper, progress("networks", len(paths)) as bar:
+        for settings, record in train(mapper, list(paths)):
+            rv.save(record["result"], paths[settings])
             bar.update()
-    only = f"The network is {out / min(names.values(), default='')}.npz"
-    print(only if len(names) == 1 else f"{len(names)} networks are in {out}", end="\n\n")
+    if len(paths) == 1:
+        (path,) = paths.values()
+        print(f"The network is {path}\n")
+    else:
+        print(f"{len(paths)} networks are in {out}\n")

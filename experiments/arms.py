@@ -1,4 +1,7 @@
-"""The regularisers that the experiments compare. A run's key holds its arm's name, so never reuse one."""
+"""The regularisers that the experiments compare. As in a clinical trial, each is called an arm.
+
+Stored studies refer to an arm by its name, so never give an old name to a new arm.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -7,23 +10,49 @@ import refvarnorm as rv
 
 @dataclass(frozen=True)
 class Arm:
-    """Its strength is the λ of its cost or, if it has no cost, the optimiser's weight decay."""
+    """A regulariser, with the start that it trains from.
+
+    Its strength is the λ of its cost or, if it has no cost, the optimiser's weight decay.
+
+    Parameters
+    ----------
+    label : str
+        Its name in tables and figures.
+    grid : str
+        The name of the flag that sets its strengths. It is empty if there is no strength to set.
+    strengths : tuple of float
+        The strengths to try, unless a preset or that flag gives others.
+    cost : str, optional
+        The cost that it penalises.
+    decoupled : bool
+        Whether its weight decay is AdamW's, and not an L2 penalty.
+    near_identity : float, optional
+        The start, as in `Network.random`.
+    ramped : bool
+        Whether λ rises over the first third of the steps.
+    """
 
     label: str
-    grid: str = ""  # names the flag that sets its strengths
-    strengths: tuple[float, ...] = (0.0,)  # unless a preset or that flag gives others
+    grid: str = ""
+    strengths: tuple[float, ...] = (0.0,)
     cost: str | None = None
     decoupled: bool = True
-    near_identity: float | None = None  # the start, as in Network.random
-    ramped: bool = False  # λ rises over the first third of the steps
+    near_identity: float | None = None
+    ramped: bool = False
 
     def objective(self, loss: str, strength: float) -> rv.Objective:
-        return rv.Objective(loss, self.cost, strength) if self.cost else rv.Objective(loss)
+        """The loss, with this arm's penalty at this strength if it has a cost."""
+        if self.cost:
+            return rv.Objective(loss, self.cost, strength)
+        return rv.Objective(loss)
 
     def optimizer(self, adam: rv.AdamW, strength: float) -> rv.AdamW:
-        return replace(adam, weight_decay=0.0 if self.cost else strength, decoupled=self.decoupled)
+        """`adam`, with this strength as its weight decay if the arm has no cost."""
+        decay = 0.0 if self.cost else strength
+        return replace(adam, weight_decay=decay, decoupled=self.decoupled)
 
     def ramp(self, steps: int) -> int:
+        """The step at which λ reaches its full value, in a run of so many steps."""
         return steps // 3 if self.ramped else 0
 
 

@@ -15,6 +15,8 @@ from .studies import Json
 
 
 def whole(low: int, high: int = 10**9) -> Callable[[str], int]:
+    """A flag's type, for a whole number from `low` to `high`."""
+
     def convert(text: str) -> int:
         if not (text.isascii() and text.isdigit() and low <= int(text) <= high):
             raise argparse.ArgumentTypeError(f"got {text!r}; expected a whole number from {low} to {high:,}")
@@ -24,6 +26,7 @@ def whole(low: int, high: int = 10**9) -> Callable[[str], int]:
 
 
 def positive(text: str) -> float:
+    """A flag's type, for a finite number above 0."""
     with suppress(ValueError):
         if 0 < float(text) < math.inf:
             return float(text)
@@ -31,28 +34,67 @@ def positive(text: str) -> float:
 
 
 def flag(type: Any, metavar: str | None, help: str | None = None, default: Any = MISSING, **more: Any) -> Any:
+    """Make a field of a protocol that is also a command-line flag.
+
+    Parameters
+    ----------
+    type : callable
+        Converts one word of the command line. A field that is a tuple takes one word or more.
+    metavar, help : str or None
+        What --help shows.
+    default : object, optional
+        The field's default.
+    **more
+        Further arguments of `ArgumentParser.add_argument`, such as `choices`.
+
+    Returns
+    -------
+    dataclasses.Field
+    """
     return field(default=default, metadata={"type": type, "metavar": metavar, "help": help} | more)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Protocol:
-    """A field that is added later needs a default, which is what stored studies are taken to have."""
+    """What every experiment's protocol has.
+
+    A field that is added later needs a default, which is what stored studies are taken to have.
+
+    Parameters
+    ----------
+    preset : str
+        The name by which --preset chooses it.
+    arms : tuple of str
+        The regularisers to compare, by their names in `arms.ARMS`.
+    grids : mapping
+        Strengths to try in place of the arms' own, under the name of each arm's grid.
+    """
 
     preset: str
     arms: tuple[str, ...] = flag(str, None, default=("none", "additive", "adamw", "l2"), choices=ARMS)
-    grids: Mapping[str, tuple[float, ...]] = field(default_factory=dict)  # in place of the arms' own
+    grids: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
 
     def strengths(self, arm: str) -> tuple[float, ...]:
+        """The strengths at which this arm is run."""
         return self.grids.get(ARMS[arm].grid, ARMS[arm].strengths)
 
     def stored(self) -> Json:
-        grids = {ARMS[arm].grid: self.strengths(arm) for arm in self.arms if ARMS[arm].grid}
-        return {name: value for name, value in asdict(self).items() if name != "grids"} | grids
+        """The protocol as a study stores it: its fields, and the grid of each arm that it runs."""
+        stored = asdict(self)
+        del stored["grids"]
+        for arm in self.arms:
+            if ARMS[arm].grid:
+                stored[ARMS[arm].grid] = self.strengths(arm)
+        return stored
 
     @classmethod
     def load(cls, stored: Json) -> Self:
-        given: Json = {name: tuple(v) if isinstance(v, list) else v for name, v in stored.items()}
-        if unknown := sorted(set(given.get("arms", ())) - ARMS.keys()):
+        """The inverse of `stored`. It raises a ValueError if the study has an unknown arm."""
+        given: Json = {}
+        for name, value in stored.items():
+            given[name] = tuple(value) if isinstance(value, list) else value
+        unknown = sorted(set(given.get("arms", ())) - ARMS.keys())
+        if unknown:
             raise ValueError(f"the study has the arm {unknown[0]!r}, which this release of refvarnorm lacks")
         given["grids"] = {arm.grid: given[arm.grid] for arm in ARMS.values() if arm.grid in given}
         return cls(**{one.name: given[one.name] for one in fields(cls) if one.name in given})
@@ -60,7 +102,7 @@ class Protocol:
 
 @dataclass(frozen=True, kw_only=True)
 class DepthProtocol(Protocol):
-    """A network for each activation, depth and seed."""
+    """A protocol that trains a network for each activation, depth and seed."""
 
     activations: tuple[str, ...] = flag(str, None, choices=ACTIVATIONS)
     depths: tuple[int, ...] = flag(whole(1, MAX_DEPTH), "L", "numbers of hidden layers")

@@ -13,7 +13,11 @@ import numpy as np
 
 from refvarnorm.files import atomic, read_bytes, write_text
 
-RECORD_VERSION, STUDY_VERSION = 1, 2
+# The newest versions, which added a record's "method". A file that has none is written in the version
+# before, so that release 0.2.0 can still read it.
+RECORD_VERSION = 2
+STUDY_VERSION = 3
+
 STUDY_FILE = "study.json.gz"
 EARLIER = "earlier"  # where a folder keeps the studies that it held before
 
@@ -22,7 +26,19 @@ Json = dict[str, Any]
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """All that decides a run's result. A field at its default is not stored, so adding one changes no key."""
+    """All that decides a run's result. Each experiment adds its own fields in a subclass.
+
+    A field at its default is not stored, so adding one changes no run's key.
+
+    Parameters
+    ----------
+    arm : str
+        The name of the regulariser or other method that the run tries.
+    strength : float
+        Its λ, weight decay or budget.
+    steps : int
+        The number of optimiser steps.
+    """
 
     arm: str
     strength: float
@@ -34,29 +50,53 @@ class Settings:
         return self.steps
 
     def stored(self) -> Json:
-        return {f.name: value for f in fields(self) if (value := getattr(self, f.name)) != f.default}
+        """The fields that are not at their defaults."""
+        return {
+            one.name: getattr(self, one.name)
+            for one in fields(self)
+            if getattr(self, one.name) != one.default
+        }
 
 
 S = TypeVar("S", bound=Settings, covariant=True)
 
 
 class Run(NamedTuple, Generic[S]):
+    """One run's settings, and the result that it gave."""
+
     settings: S
     result: Json
 
 
 @dataclass
 class Study:
-    """Everything that figures need. Each record has "numerics", "settings", "result" and "libraries"."""
+    """All the runs of one command, which is everything that its figures need.
+
+    Parameters
+    ----------
+    experiment : str
+        "sine", "images" or "tables".
+    command : str
+        The command line that made it.
+    config : dict
+        Its protocol, as `Protocol.stored` gives it.
+    records : list of dict
+        A record for each run, with "numerics", "settings", "result", "libraries" and perhaps "method".
+    complete : bool
+        Whether the command has finished.
+    unchecked : Path, optional
+        The file that it was read from, if that had no checksum.
+    """
 
     experiment: str
     command: str
     config: Json
     records: list[Json]
     complete: bool
-    unchecked: Path | None = field(default=None, compare=False)  # its file, if that had no checksum
+    unchecked: Path | None = field(default=None, compare=False)
 
     def runs(self, settings: Callable[..., S]) -> list[Run[S]]:
+        """Each record as a Run, whose settings are made by calling `settings` with the stored fields."""
         return [Run(settings(**record["settings"]), record["result"]) for record in self.records]
 
     def rows(self) -> list[Json]:
@@ -65,7 +105,7 @@ class Study:
 
     @contextmanager
     def suspected(self) -> Iterator[None]:
-        """With no checksum, damage shows only when something is found to be missing."""
+        """Blame an error in this block on the study's file, if that had no checksum to show damage."""
         try:
             yield
         except (LookupError, TypeError, ValueError) as error:
@@ -75,11 +115,24 @@ class Study:
 
 
 class DamagedStudy(ValueError):
-    pass
+    """A study's file is not as it was written."""
 
 
 def best_strength(runs: Iterable[Run[S]], error: Callable[[Json], float]) -> float:
-    """The strength whose results have the lowest mean error. Of equals, it is the weakest."""
+    """Choose a strength by its mean error.
+
+    Parameters
+    ----------
+    runs : iterable of Run
+        Any number of runs at each strength.
+    error : callable
+        Gives the error of a run's result.
+
+    Returns
+    -------
+    float
+        The strength whose runs have the lowest mean error. Of equals, it is the weakest.
+    """
     errors: dict[float, list[float]] = {}
     for run in runs:
         errors.setdefault(run.settings.strength, []).append(error(run.result))
@@ -88,33 +141,77 @@ def best_strength(runs: Iterable[Run[S]], error: Callable[[Json], float]) -> flo
 
 def plain(value: Any) -> Any:
     """`value` in JSON's types, with floats at seven significant digits and null for a non-finite one."""
+
+    def rounded(digits: str) -> float:
+        return float(f"{float(digits):.7g}")
+
     text = json.dumps(value, default=lambda array: array.tolist())
-    return json.loads(text, parse_float=lambda x: float(f"{float(x):.7g}"), parse_constant=lambda _: None)
+    return json.loads(text, parse_float=rounded, parse_constant=lambda _: None)
 
 
 def digest(value: Any) -> str:
+    """A hash of a JSON value, in which the order of a dict's keys does not matter."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:24]
 
 
-def record_path(folder: Path, numerics: int, settings: Json) -> Path:
-    return folder / "runs" / f"{digest([numerics, settings])}.json"
+def record_path(folder: Path, numerics: int, settings: Json, method: Json | None = None) -> Path:
+    """Where a run's record lies. The parameters are those of `read_record`."""
+    key = [numerics, settings]
+    if method:
+        key.append(method)
+    return folder / "runs" / f"{digest(key)}.json"
 
 
 def write_record(folder: Path, record: Json) -> None:
-    stored = {"format_version": RECORD_VERSION, "checksum": digest(record), "record": record}
-    write_text(record_path(folder, record["numerics"], record["settings"]), json.dumps(stored))
+    """Write one run's record into the results folder, with a checksum."""
+    version = RECORD_VERSION if "method" in record else 1
+    stored = {"format_version": version, "checksum": digest(record), "record": record}
+    path = record_path(folder, record["numerics"], record["settings"], record.get("method"))
+    write_text(path, json.dumps(stored))
 
 
 def refuse_newer(path: Path, version: object, known: int) -> None:
+    """Raise a ValueError if the file at `path` has a later format version than `known`."""
     if isinstance(version, int) and version > known:
         raise ValueError(
             f"{path} has format version {version}; expected {known}. A newer refvarnorm may read it"
         )
 
 
-def read_record(folder: Path, numerics: int, settings: Json) -> Json | None:
-    """The finished run with these settings, or None if its file is missing or damaged."""
-    path = record_path(folder, numerics, settings)
+def read_record(folder: Path, numerics: int, settings: Json, method: Json | None = None) -> Json | None:
+    """Look for a finished run.
+
+    Parameters
+    ----------
+    folder : Path
+        The results folder.
+    numerics : int
+        The value of `workers.NUMERICS` that the run must have been made with.
+    settings : dict
+        Its settings, as `Settings.stored` gives them.
+    method : dict, optional
+        The fingerprints of the edited parts of the method that it must have been made with.
+
+    Returns
+    -------
+    dict or None
+        The record, or None if its file is missing or damaged.
+
+    Raises
+    ------
+    ValueError
+        If the file has a newer format.
+    """
+    path = record_path(folder, numerics, settings, method)
+    record = _intact_record(path)
+    if record is None:
+        return None
+    # A file that was copied over another is intact, but is the record of another run.
+    own_path = record_path(folder, record["numerics"], record["settings"], record.get("method"))
+    return record if own_path == path else None
+
+
+def _intact_record(path: Path) -> Json | None:
     try:
         stored = dict(json.loads(path.read_bytes()))
     except (FileNotFoundError, ValueError, TypeError):
@@ -123,17 +220,40 @@ def read_record(folder: Path, numerics: int, settings: Json) -> Json | None:
     record = stored.get("record")
     if not isinstance(record, dict) or stored.get("checksum") != digest(record):
         return None
-    return record if (record["numerics"], record["settings"]) == (numerics, settings) else None
+    return record
 
 
 def write_study(folder: Path, study: Study) -> None:
+    """Write the study into the results folder, with a checksum. The same study gives the same bytes."""
     content = {name: value for name, value in vars(study).items() if name != "unchecked"}
-    stored = {"format_version": STUDY_VERSION, "checksum": digest(content)} | content
+    version = STUDY_VERSION if any("method" in record for record in study.records) else 2
+    stored = {"format_version": version, "checksum": digest(content)} | content
+    text = json.dumps(stored, separators=(",", ":"))
     with atomic(folder / STUDY_FILE) as file:
-        file.write(gzip.compress(json.dumps(stored, separators=(",", ":")).encode(), 6, mtime=0))
+        file.write(gzip.compress(text.encode(), compresslevel=6, mtime=0))
 
 
 def read_study(folder: Path) -> Study:
+    """Read the study in a results folder.
+
+    Parameters
+    ----------
+    folder : Path
+        The folder that holds study.json.gz.
+
+    Returns
+    -------
+    Study
+
+    Raises
+    ------
+    FileNotFoundError
+        If the folder holds no study.
+    DamagedStudy
+        If the file is damaged or edited.
+    ValueError
+        If it has a newer format.
+    """
     path = folder / STUDY_FILE
     damaged = DamagedStudy(
         f"{path} is damaged or edited; to rebuild it, run its experiment with --out {folder}"
@@ -142,12 +262,17 @@ def read_study(folder: Path) -> Study:
         stored = dict(json.loads(read_bytes(path)))
     except (ValueError, TypeError):
         raise damaged from None
-    refuse_newer(path, version := stored.pop("format_version", None), STUDY_VERSION)
+    version = stored.pop("format_version", None)
+    refuse_newer(path, version, STUDY_VERSION)
     try:
-        if version == STUDY_VERSION and stored.pop("checksum") == digest(stored):
-            return Study(**stored)
-        if version == 1 and all({"numerics", "settings", "result"} <= set(r) for r in stored["records"]):
-            return Study(**stored, unchecked=path)
+        if version == 1:  # which had no checksum
+            needed = {"numerics", "settings", "result"}
+            if all(needed <= set(record) for record in stored["records"]):
+                return Study(**stored, unchecked=path)
+        elif version in (2, STUDY_VERSION):
+            checksum = stored.pop("checksum")
+            if checksum == digest(stored):
+                return Study(**stored)
     except (KeyError, TypeError):
         pass
     raise damaged
@@ -156,4 +281,5 @@ def read_study(folder: Path) -> Study:
 def find(root: Path) -> list[Path]:
     """The folders of the studies under `root`, without the earlier ones that those replaced."""
     found = {path.parent for path in root.rglob(STUDY_FILE)}
-    return sorted(one for one in found if one.parent.name != EARLIER or one.parent.parent not in found)
+    replaced = {folder for folder in found if folder.parent.name == EARLIER and folder.parent.parent in found}
+    return sorted(found - replaced)

@@ -1,5 +1,10 @@
-"""Where runs execute: joblib processes here, or Dask workers anywhere. Only the caller touches the disk."""
+"""Where runs execute: in processes on this machine, or on the workers of a Dask cluster.
 
+Both give a mapper, which takes a list of settings and yields each run's record as it finishes. Workers read
+and write no result file, so a cluster needs no shared disk.
+"""
+
+import os
 import platform
 import signal
 import threading
@@ -8,19 +13,23 @@ import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError
 from contextlib import contextmanager
+from functools import cache
 from importlib.metadata import version
 from typing import Any
 
 import joblib
 import scipy.linalg  # noqa: F401  (the kernels' BLAS must be loaded before it can be limited)
 from threadpoolctl import threadpool_limits
+from tqdm import tqdm
 
 import refvarnorm as rv
 from refvarnorm.commands import note
 
+from . import _method
 from .studies import Json, Settings, plain
 
-# Part of every result's key. Raise it with any change that makes the same settings give other results.
+# Part of every run's key. Edits to the method itself are noticed by _method.py. Raise this number with any
+# other change that makes the same settings give other results, such as one to an experiment's own code.
 NUMERICS = 2
 
 Job = Callable[[Any, Any], Json | rv.Network]  # (settings, data) -> a result, or a network to save
@@ -30,17 +39,46 @@ LOST = "finished runs are saved, and the same command carries on"
 
 
 def execute(job: Job, settings: Settings, data: Any) -> Json:
+    """Do one run, on one thread.
+
+    Parameters
+    ----------
+    job : callable
+        Takes the settings and the data, and returns a dict of results or a network.
+    settings : Settings
+    data : object
+        Whatever the job needs besides the settings.
+
+    Returns
+    -------
+    dict
+        The run's record, as docs/files.md describes it.
+    """
     threadpool_limits(1)
-    libraries = {name: version(name) for name in ("numpy", "scipy", "numba")}
-    libraries |= {"refvarnorm": rv.__version__, "python": platform.python_version()}
-    outcome = job(settings, data)
-    result = outcome if isinstance(outcome, rv.Network) else plain(outcome)
-    return {"numerics": NUMERICS, "settings": settings.stored(), "result": result, "libraries": libraries}
+    result = job(settings, data)
+    if not isinstance(result, rv.Network):
+        result = plain(result)
+    record = {
+        "numerics": NUMERICS,
+        "settings": settings.stored(),
+        "result": result,
+        "libraries": dict(_libraries()),
+    }
+    method = _method.changes(settings)
+    if method:
+        record["method"] = method
+    return record
+
+
+@cache
+def _libraries() -> dict[str, str]:
+    versions = {name: version(name) for name in ("numpy", "scipy", "numba")}
+    return versions | {"refvarnorm": rv.__version__, "python": platform.python_version()}
 
 
 @contextmanager
 def deaf() -> Iterator[None]:
-    """Workers started in here ignore Ctrl-C, so they print no traceback. Their parent stops them."""
+    """Workers started in this block ignore Ctrl-C, so they print no traceback. Their parent stops them."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
@@ -51,8 +89,36 @@ def deaf() -> Iterator[None]:
         signal.signal(signal.SIGINT, handler)
 
 
+def _prepare_worker(parent: int) -> None:
+    """Make this worker exit when its parent has gone, since a killed parent cannot stop it."""
+    # tqdm's own lock is a semaphore, which Python would report as leaked when this worker is stopped.
+    tqdm.set_lock(threading.RLock())
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
 @contextmanager
 def local(job: Job, data: Any, jobs: int | None) -> Iterator[Mapper]:
+    """Run on this machine.
+
+    Parameters
+    ----------
+    job, data
+        As in `execute`.
+    jobs : int or None
+        The number of processes, or None for one for each core. With 1, the caller's own process is used.
+
+    Yields
+    ------
+    callable
+        The mapper. It raises ChildProcessError if a worker is killed.
+    """
+
     def mapper(runs: Sequence[Settings]) -> Generator[Json, None, None]:
         try:
             with deaf():
@@ -64,7 +130,9 @@ def local(job: Job, data: Any, jobs: int | None) -> Iterator[Mapper]:
     with (
         warnings.catch_warnings(),
         threadpool_limits(1),
-        joblib.parallel_config("loky", inner_max_num_threads=1),
+        joblib.parallel_config(
+            "loky", inner_max_num_threads=1, initializer=_prepare_worker, initargs=(os.getpid(),)
+        ),
         joblib.Parallel(jobs or -1, return_as="generator_unordered", batch_size=1) as parallel,
     ):
         warnings.filterwarnings("ignore", r"\d+ tasks", UserWarning)  # joblib's remark on Ctrl-C
@@ -73,22 +141,45 @@ def local(job: Job, data: Any, jobs: int | None) -> Iterator[Mapper]:
 
 @contextmanager
 def cluster(job: Job, data: Any, address: str) -> Iterator[Mapper]:
+    """Run on the workers of a Dask scheduler.
+
+    Parameters
+    ----------
+    job, data
+        As in `execute`.
+    address : str
+        The scheduler's address.
+
+    Yields
+    ------
+    callable
+        The mapper. It raises ChildProcessError if the cluster fails.
+
+    Raises
+    ------
+    ValueError
+        If Dask is not installed, or no scheduler answers.
+    """
     try:
         import distributed
     except ImportError:
         raise ValueError("--scheduler needs Dask: install refvarnorm with its [cluster] extra") from None
 
+    def wait_for_one(finished: distributed.as_completed) -> None:
+        had_workers = True
+        while not finished.has_ready():
+            has_workers = bool(client.nthreads())
+            if had_workers and not has_workers:
+                note(f"the scheduler at {address} has no workers; waiting for one to join")
+            had_workers = has_workers
+            time.sleep(0.1)
+
     def mapper(runs: Sequence[Settings]) -> Generator[Json, None, None]:
-        futures = [client.submit(execute, job, settings, shared, pure=False) for settings in runs]
-        finished, staffed = distributed.as_completed(futures), True
+        futures = [client.submit(execute, job, settings, shared_data, pure=False) for settings in runs]
+        finished = distributed.as_completed(futures)
         try:
             while not finished.is_empty():
-                if not finished.has_ready():
-                    was_staffed, staffed = staffed, bool(client.nthreads())
-                    if was_staffed and not staffed:
-                        note(f"the scheduler at {address} has no workers; waiting for one to join")
-                    time.sleep(0.1)
-                    continue
+                wait_for_one(finished)
                 record = next(finished).result()
                 if record["numerics"] != NUMERICS:
                     raise ValueError("a Dask worker has another release of refvarnorm; install this one")
@@ -103,5 +194,5 @@ def cluster(job: Job, data: Any, address: str) -> Iterator[Mapper]:
     with client, warnings.catch_warnings():
         # As a task and not scattered, the data stay with the scheduler and outlive any worker.
         warnings.filterwarnings("ignore", "Sending large graph")
-        shared = client.submit(lambda same: same, data, pure=False)
+        shared_data = client.submit(lambda same: same, data, pure=False)
         yield mapper

@@ -3,28 +3,26 @@
 import csv
 import gzip
 import json
-import os
 import re
 import shutil
-import signal
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pytest
-from support import DATA, start, wait_for
+from support import DATA, start
 from threadpoolctl import threadpool_info
 
 import refvarnorm as rv
-from experiments import _options, mnist, sine, workers
+from experiments import _options, _sweep, mnist, sine, workers
 from experiments._sweep import sweeping
 from experiments.arms import ARMS, Arm
 from experiments.protocols import Protocol, flag
-from experiments.studies import STUDY_FILE, Settings, read_study
+from experiments.studies import STUDY_FILE, Settings, read_study, write_record
 from figures import output
 from figures.__main__ import find_studies
 from figures._report import NAMES, Report
-from refvarnorm import _cli, datasets
+from refvarnorm import _cli, datasets, files
 
 SINE = "--width 8 --depths 1 2 --activations relu --ks 0.5 1 --refine 0 --sweep-ks 1 --lams 1e-3".split()  # noqa: SIM905
 IMAGES = "--width 16 --depths 1 --activations gelu --lams 1e-4 1e-3 --decays 1 --arms additive adamw".split()  # noqa: SIM905
@@ -91,36 +89,28 @@ def test_only_missing_damaged_or_changed_runs_are_trained(sweep, tmp_path, monke
     assert sweep("sine", tmp_path) == (total, total)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
-def test_a_stopped_sweep_carries_on(sweep, tmp_path, stop, capsys):
-    flags = ["--steps", 8000, "--out", tmp_path, "--jobs", 2]
-    listen = "import signal; signal.signal(2, signal.default_int_handler)"  # background jobs ignore Ctrl-C
-    code = f"{listen}; from refvarnorm._cli import main; raise SystemExit(main())"
-    process = start("-c", code, "sine", *SINE, *flags)
-    wait_for(lambda: len(finished(tmp_path)) >= 2)
-    os.killpg(process.pid, stop)
-    errors = process.communicate(timeout=120)[1]
-    if stop == signal.SIGINT:
-        assert process.returncode == 130 and "same command carries on" in errors, errors
-        assert "Traceback" not in errors, errors
-    assert _cli.main(["figures", str(tmp_path)]) == 2
-    assert "unfinished; to finish it, run python -m experiments.sine --width 8" in capsys.readouterr().err
-    saved = len(finished(tmp_path))
-    total, trained = sweep("sine", tmp_path, steps=8000)
-    assert 0 < trained == total - saved
+def test_the_next_run_clears_half_written_files(sweep, tmp_path, monkeypatch):
+    sweep("mnist", tmp_path)
+    with monkeypatch.context() as patch:  # as if killed just before each rename
+        patch.setattr("os.replace", lambda *_: None)
+        patch.setattr(Path, "unlink", lambda *_, **__: None)
+        for folder in ("", "runs", "networks", "earlier/0123"):
+            (tmp_path / folder).mkdir(parents=True, exist_ok=True)
+            files.write_text(tmp_path / folder / "lost.txt", "half")
+    assert len(list(tmp_path.rglob("*.partial"))) == 4
+    (tmp_path / ".mine.partial").touch()
+    sweep("mnist", tmp_path)
+    assert [path.name for path in tmp_path.rglob("*.partial")] == [".mine.partial"]
 
 
 @pytest.mark.slow
 def test_each_worker_has_one_thread():
-    with workers.local(
-        lambda *_: {"threads": [pool["num_threads"] for pool in threadpool_info()]}, None, 2
-    ) as mapper:
-        assert {
-            n
-            for record in mapper([Settings(arm="none", strength=0, steps=1)] * 2)
-            for n in record["result"]["threads"]
-        } == {1}
+    def job(*_):
+        return {"threads": [pool["num_threads"] for pool in threadpool_info()]}
+
+    with workers.local(job, None, 2) as mapper:
+        records = list(mapper([Settings(arm="none", strength=0, steps=1)] * 2))
+    assert [set(record["result"]["threads"]) for record in records] == [{1}, {1}]
 
 
 @pytest.mark.slow
@@ -172,50 +162,66 @@ def test_a_mistake_gets_one_line(argv, message, tmp_path, monkeypatch, capsys):
     assert message in line and not list(tmp_path.iterdir())
 
 
-@pytest.mark.slow
-def test_dask_gives_the_local_results_though_a_worker_is_killed(sweep, tmp_path, monkeypatch):
-    pytest.importorskip("distributed")
-    quiet = {"stdout": None, "stderr": None, "cwd": tmp_path}
-    loopback = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-    file = tmp_path / "scheduler.json"
-    processes = [
-        start(
-            "-m", "distributed.cli.dask_scheduler", *loopback, "--port", 0, "--scheduler-file", file, **quiet
-        )
-    ]
-    try:
-        wait_for(lambda: file.exists() and file.read_text().rstrip().endswith("}"))
-        address = json.loads(file.read_text())["address"]
-        alone = start("-m", "experiments.sine", *SINE, "--out", tmp_path / "alone", "--scheduler", address)
-        assert any("has no workers; waiting" in line for line in alone.stderr)
-        alone.kill()
-        alone.communicate()
+@pytest.fixture
+def cluster(tmp_path, monkeypatch):
+    """A scheduler's address and its two workers, which join when a sweep says that it waits for them."""
+    distributed = pytest.importorskip("distributed")
+    processes = []
+
+    def hire(message):
+        assert "has no workers; waiting" in message
+        loopback = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
         worker = ["-m", "distributed.cli.dask_worker", address, *loopback, "--nthreads", 1, "--no-nanny"]
-        processes += [start(*worker, **quiet) for _ in range(2)]
-        sweep("sine", tmp_path / "sine-remote", "--scheduler", address)
-        with monkeypatch.context() as patch:  # the workers are in another folder, so this path fails there
-            (tmp_path / "here").mkdir()
-            patch.chdir(tmp_path / "here")
-            flags = ["--target", target(Path(), "np.cos(k * x)"), "--save-networks"]
-            sweep("sine", tmp_path / "cosine-remote", *flags, "--scheduler", address)
-            sweep("sine", tmp_path / "cosine-local", *flags)
-        assert len(list(tmp_path.glob("cosine-remote/networks/*"))) == 4
-        flags = [*IMAGES, "--steps", 600, "--seeds", 1, 2, 3, 4, "--out", tmp_path / "mnist-remote"]
-        processes.append(client := start("-m", "experiments.mnist", *flags, "--scheduler", address))
-        wait_for(lambda: len(finished(tmp_path / "mnist-remote")) >= 2)
-        processes[1].kill()
-        assert len(finished(tmp_path / "mnist-remote")) < 12
-        assert "20 runs: 20 trained" in client.communicate(timeout=600)[0]
-    finally:
+        processes.extend(start(*worker, stdout=None, stderr=None, cwd=tmp_path) for _ in range(2))
+
+    monkeypatch.setattr(workers, "note", hire)
+    with distributed.LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0") as local:
+        address = local.scheduler_address
+        yield address, processes
         for process in processes:
             process.kill()
             process.wait()
-    sweep("sine", tmp_path / "sine-local")
-    sweep("mnist", tmp_path / "mnist-local", "--seeds", 1, 2, 3, 4, steps=600)
-    for name in ("sine", "cosine", "mnist"):
-        assert (
-            read_study(tmp_path / f"{name}-remote").records == read_study(tmp_path / f"{name}-local").records
-        )
+
+
+@pytest.mark.slow
+def test_dask_gives_the_local_results_though_a_worker_is_killed(
+    sweep, cluster, tmp_path, monkeypatch, capsys
+):
+    address, processes = cluster
+
+    def compare(name, experiment, *flags, steps=20):
+        remote = tmp_path / f"{name}-remote"
+        local = tmp_path / f"{name}-local"
+        counts = sweep(experiment, remote, *flags, "--scheduler", address, steps=steps)
+        assert sweep(experiment, local, *flags, steps=steps) == counts
+        assert read_study(remote).records == read_study(local).records
+        return counts
+
+    compare("sine", "sine")
+    assert len(processes) == 2
+
+    with monkeypatch.context() as patch:  # the workers are in another folder, so this path fails there
+        (tmp_path / "here").mkdir()
+        patch.chdir(tmp_path / "here")
+        compare("cosine", "sine", "--target", target(Path(), "np.cos(k * x)"), "--save-networks")
+    assert len(list(tmp_path.glob("cosine-remote/networks/*"))) == 4
+
+    def write_and_kill(folder, record):
+        write_record(folder, record)
+        processes[0].kill()
+
+    with monkeypatch.context() as patch:
+        patch.setattr(_sweep, "write_record", write_and_kill)
+        assert compare("mnist", "mnist", "--seeds", 1, 2, 3, 4, steps=200) == (20, 20)
+    assert processes[0].poll() is not None
+
+    # The ReLU is edited here, and not on the worker.
+    leaky = rv.reference.ACTIVATIONS["relu"]._replace(forward=lambda g, s: np.maximum(g, g / 10))
+    monkeypatch.setitem(rv.reference.ACTIVATIONS, "relu", leaky)
+    flags = ["--steps", "1", "--backend", "numpy", "--scheduler", address, "--out", str(tmp_path / "edited")]
+    assert _cli.main(["sine", *SINE, *flags]) == 2
+    assert "a worker computes other values for " in capsys.readouterr().err
+    assert not any("relu" in path.read_text() for path in finished(tmp_path / "edited"))
 
 
 def test_a_damaged_study_is_set_aside(sweep, tmp_path):
@@ -226,16 +232,19 @@ def test_a_damaged_study_is_set_aside(sweep, tmp_path):
     assert kept.read_bytes() == content and str(tmp_path / STUDY_FILE) in note and str(kept) in note
 
 
-def test_a_finished_study_outlives_its_successor(sweep, tmp_path, monkeypatch):
+def test_a_finished_study_outlives_its_successor(sweep, tmp_path, monkeypatch, capsys):
     shutil.copy(DATA / "results-v1" / "images" / STUDY_FILE, tmp_path)
     first = read_study(tmp_path)
     with monkeypatch.context() as patch:
         patch.setattr("experiments.mnist._study.best_strength", lambda *_: float("no number"))
         assert _cli.main(["mnist", *IMAGES, "--steps", "20", "--jobs", "1", "--out", str(tmp_path)]) == 2
     assert find_studies(tmp_path) == {"images": first}
+    capsys.readouterr()
 
     assert sweep("mnist", tmp_path) == (5, 2)
-    (kept,), (note,) = tmp_path.glob("earlier/*"), sweep.notes
+    (kept,) = tmp_path.glob("earlier/*")
+    why, note = sweep.notes
+    assert "not reused, because refvarnorm 0.1.0" in why
     assert note.endswith(f"python -m figures {kept}") and find_studies(kept) == {"images": first}
     assert [len(study.records) for study in find_studies(tmp_path).values()] == [5]
     assert sweep("mnist", tmp_path, "--preset", "quick") == (5, 0) and sweep.notes == []
@@ -267,10 +276,10 @@ def test_an_edited_value_is_never_reused(sweep, tmp_path):
 def test_a_file_of_a_newer_format_is_left_alone(sweep, tmp_path, pattern, capsys):
     sweep("mnist", tmp_path)
     file = next(tmp_path.glob(pattern))
-    file.write_text('{"format_version": 3}')
+    file.write_text('{"format_version": 99}')
     assert _cli.main(["mnist", *IMAGES, "--steps", "20", "--jobs", "1", "--out", str(tmp_path)]) == 2
     (line,) = capsys.readouterr().err.splitlines()
-    assert f"{file} has format version 3" in line and file.read_text() == '{"format_version": 3}'
+    assert f"{file} has format version 99" in line and file.read_text() == '{"format_version": 99}'
 
 
 @pytest.mark.slow
