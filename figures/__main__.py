@@ -1,5 +1,8 @@
 """Turn results into vector PDFs, PNG previews, booktabs tables and LaTeX macros. Nothing is trained."""
 
+import refvarnorm  # noqa: F401  (it comes first, so that Ctrl-C during the imports prints one line)
+
+# isort: split
 import argparse
 import re
 import sys
@@ -15,15 +18,38 @@ RUN_FIRST = "run python -m experiments.sine or python -m experiments.mnist"
 
 
 def inches(text: str) -> float:
+    """A flag's type, for a width with or without a unit."""
     match = re.fullmatch(r"(\d+\.?\d*) ?(|in|cm|mm|pt)", text)
-    if not match or not 2 <= (width := float(match[1]) / PER_INCH[match[2]]) <= 20:
-        raise argparse.ArgumentTypeError(f"got {text!r}; expected 2 to 20 inches, as in 5.5, 14cm or 397pt")
-    return width
+    if match:
+        number, unit = match.groups()
+        width = float(number) / PER_INCH[unit]
+        if 2 <= width <= 20:
+            return width
+    raise argparse.ArgumentTypeError(f"got {text!r}; expected 2 to 20 inches, as in 5.5, 14cm or 397pt")
 
 
 def find_studies(root: Path) -> dict[str, Study]:
-    """Every study under `root`. One in a subfolder is named after it, and one in `root` after its kind."""
-    root = root.parent if root.name == STUDY_FILE else root
+    """Read every study under a folder.
+
+    Parameters
+    ----------
+    root : Path
+        The folder, or a study's file.
+
+    Returns
+    -------
+    dict
+        The studies by name. One in a subfolder is named after that, and one in `root` after its experiment.
+
+    Raises
+    ------
+    FileNotFoundError
+        If there is no study.
+    ValueError
+        If one is damaged, unfinished or of an unknown experiment.
+    """
+    if root.name == STUDY_FILE:
+        root = root.parent
     studies: dict[str, Study] = {}
     for folder in find(root):
         study = read_study(folder)
@@ -31,9 +57,9 @@ def find_studies(root: Path) -> dict[str, Study]:
             raise ValueError(f"{folder / STUDY_FILE} is of the unknown experiment {study.experiment!r}")
         if not study.complete:
             raise ValueError(f"the study in {folder} is unfinished; to finish it, run {study.command}")
-        name = re.sub(r"[^A-Za-z0-9]+", "-", "-".join(folder.relative_to(root).parts)).strip("-")
-        name = name or study.experiment
-        while name.lower() in map(str.lower, studies):
+        words = re.findall(r"[A-Za-z0-9]+", "-".join(folder.relative_to(root).parts))
+        name = "-".join(words) or study.experiment
+        while name.lower() in map(str.lower, studies):  # some file systems ignore case
             name += "-2"
         studies[name] = study
     if not studies:
@@ -41,21 +67,31 @@ def find_studies(root: Path) -> dict[str, Study]:
     return studies
 
 
+def _default_root() -> Path:
+    """The user's own results if there are any, and otherwise the paper's."""
+    own = Path("results")
+    papers = Path("paper", "results")
+    return papers if not find(own) and find(papers) else own
+
+
 def main(argv: list[str] | None = None) -> None:
+    """Run `python -m figures` with these arguments, or with those of the command line."""
     parser = Parser("python -m figures", description=__doc__)
     add = parser.add_argument
     add("results", nargs="?", type=Path, metavar="RESULTS", help="default: results, or else paper/results")
     add("--out", type=Path, metavar="DIR", help="default: RESULTS/figures")
     add("--width", type=inches, default=_style.WIDTH, help="printed width, in inches or with cm, mm or pt")
-    add("--only", nargs="+", default=(), metavar="FIGURE[:PANEL]", help="as in sine-fits or sine-kmax:4")
+    add("--only", nargs="+", default=(), metavar="NAME[:PANEL]", help="figures or tables, as in sine-kmax:4")
     args = parser.parse_args(argv)
-    defaults = [Path("results"), Path("paper", "results")]
-    root = args.results or next((path for path in defaults if find(path)), defaults[0])
+    root = args.results or _default_root()
     studies = find_studies(root)
-    out = args.out or (root if root.is_dir() else root.parent) / "figures"
+    folder = root if root.is_dir() else root.parent
+    out = args.out or folder / "figures"
     output.write(studies, out, args.width, args.only)
-    written = ", ".join(args.only) or f"the figures, tables and macros of {', '.join(studies)}"
-    print(f"Wrote {written} to {out}.")
+    if args.only:
+        print(f"Wrote {', '.join(args.only)} and the macros to {out}.")
+    else:
+        print(f"Wrote the figures, tables and macros of {', '.join(studies)} to {out}.")
 
 
 if __name__ == "__main__":

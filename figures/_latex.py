@@ -1,10 +1,11 @@
 """Tables and macros as LaTeX. All text is escaped, and every table is fitted to the printed width."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Iterator
 from functools import cache
-from itertools import product, zip_longest
+from itertools import zip_longest
 
 from ._report import Table
 
@@ -20,113 +21,195 @@ ESCAPES = {character: "\\" + character for character in "#$%&_{}"} | {
     "*": "{*}",
     "-": "-{}",
     "–": "--",
+    "—": "---",
+    "‘": "`",
+    "’": "'",
+    "¹": r"\textsuperscript{1}",
     "²": r"\textsuperscript{2}",
+    "³": r"\textsuperscript{3}",
+    "£": r"\pounds{}",
+    "℃": r"\ensuremath{^\circ}C",
+    "℉": r"\ensuremath{^\circ}F",
 }
-SYMBOLS = {"−": "-", "≥": r"\geq", "≤": r"\leq", "∞": r"\infty", "λ": r"\lambda", "±": r"\pm"}
-SYMBOLS |= {"×": r"\times", "÷": r"\div", "·": r"\cdot"}
+# Signs that are set as mathematics, which needs no package and no further font.
+SYMBOLS = {
+    "−": "-",
+    "≥": r"\geq",
+    "≤": r"\leq",
+    "≈": r"\approx",
+    "∞": r"\infty",
+    "±": r"\pm",
+    "×": r"\times",
+    "÷": r"\div",
+    "·": r"\cdot",
+    "→": r"\rightarrow",
+    "°": r"^\circ",
+    "\N{MICRO SIGN}": r"\mu",
+    "½": r"\frac12",
+    "¼": r"\frac14",
+    "¾": r"\frac34",
+}
+SYMBOLS |= {subscript: f"_{digit}" for digit, subscript in enumerate("₀₁₂₃₄₅₆₇₈₉")}
+for letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ":
+    # LaTeX calls a Greek letter what Unicode does, but for Unicode's spelling of lambda.
+    command = unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")
+    SYMBOLS[letter] = "\\" + (command.capitalize() if letter.isupper() else command)
 ESCAPES |= {character: rf"\ensuremath{{{command}}}" for character, command in SYMBOLS.items()}
 
 POINTS = 8  # the size of a table's type: \footnotesize in a 10 pt document
-GAP, WIDE_GAP = 0.75, 1.5  # ems between columns: at least, and if there is room
+GAP = 0.75  # the least space between columns, in ems
+WIDE_GAP = 1.5  # the space between columns where there is room for it
 # Widths in ems, rounded up from Computer Modern at that size, which is wider than Times.
-EMS = {" .,:;'!|[]il": 0.32, "()-fjtrsI·": 0.43, "0123456789/*–²abcdeghknopquvxyz": 0.55, "%@mwMW∞": 1.0}
+EMS = {
+    " .,:;'!|[]il": 0.32,
+    "()-fjtrsI·": 0.43,
+    "0123456789/*–²abcdeghknopquvxyz": 0.55,
+    "%@mwMW∞": 1.0,
+    "—→℃℉": 1.25,
+}
+OTHER_EMS = 0.84
+
+# A line may break between words, but preferably not inside "[1, 2]", "≥ 16" or "V = 3".
+PHRASE = r"\[[^\]]*\]\S*|(?:[≥≤] )?\S+(?: [=÷] \S+)?"
+
+Cell = list[str]  # its lines
+Column = list[Cell]  # from the header down
+Block = list[Column]  # what one tabular holds
 
 
 def escape(text: str) -> str:
     """Text that LaTeX prints as it stands. What pdfLaTeX has no glyph for becomes its code point."""
+    return "".join(escape_character(character) for character in unicodedata.normalize("NFC", text))
 
-    def convert(character: str) -> str:
-        if character in ESCAPES:
-            return ESCAPES[character]
-        if character.isspace():
-            return " "
-        accented = "À" <= character <= "ÿ" and character not in "ÐÞðþ"
-        return character if " " < character < "\x7f" or accented else f"U+{ord(character):04X}"
 
-    return "".join(map(convert, unicodedata.normalize("NFC", text)))
+def escape_character(character: str) -> str:
+    if character in ESCAPES:
+        return ESCAPES[character]
+    if character.isspace():
+        return " "
+    printable_ascii = " " < character < "\x7f"
+    accented = "À" <= character <= "ÿ" and character not in "ÐÞðþ"
+    return character if printable_ascii or accented else f"U+{ord(character):04X}"
 
 
 @cache
 def ems(text: str) -> float:
+    """An upper estimate of the text's printed width."""
     if len(text) != 1:
         return sum(map(ems, text))
-    if text not in ESCAPES and len(code_point := escape(text)) > 1:
-        return ems(code_point)
-    return next((width for characters, width in EMS.items() if text in characters), 0.84)
+    if escape(text).startswith("U+"):
+        return ems(escape(text))
+    for characters, width in EMS.items():
+        if text in characters:
+            return width
+    return OTHER_EMS
 
 
-def words(text: str, limit: float) -> Iterator[str]:
-    """An interval, a bound or an equation is one word. A word is cut only if it is wider than `limit`."""
-    for phrase in re.findall(r"\[[^\]]*\]\S*|(?:[≥≤] )?\S+(?: [=÷] \S+)?", text):
-        for word in [phrase] if ems(phrase) <= limit else phrase.split():
-            while word:
-                n = next((n for n in range(1, len(word)) if ems(word[: n + 1]) > limit), len(word))
-                yield word[:n]
-                word = word[n:]
+def pieces(text: str, limit: float) -> Iterator[str]:
+    """The text's phrases. One that is wider than `limit` is broken into words, and such a word is cut."""
+    for phrase in re.findall(PHRASE, text):
+        if ems(phrase) <= limit:
+            yield phrase
+            continue
+        for word in phrase.split():
+            piece = ""
+            for character in word:
+                if piece and ems(piece + character) > limit:
+                    yield piece
+                    piece = ""
+                piece += character
+            yield piece
 
 
-@cache
-def wrap(text: str, width: float, limit: float) -> list[str]:
-    lines: list[str] = []
-    for word in words(text, max(width, limit)):
-        if lines and ems(f"{lines[-1]} {word}") <= width:
-            lines[-1] += f" {word}"
+def wrap(text: str, width: float, limit: float) -> Cell:
+    """Lines of at most `width` ems. A line that holds a single phrase may be as wide as `limit`."""
+    lines: Cell = []
+    for piece in pieces(text, max(width, limit)):
+        if lines and ems(f"{lines[-1]} {piece}") <= width:
+            lines[-1] += f" {piece}"
         else:
-            lines.append(word)
+            lines.append(piece)
     return lines or [""]
 
 
-Column = list[list[str]]  # the lines of each cell, from the header down
+def column_width(column: Column) -> float:
+    return max(ems(line) for cell in column for line in cell)
 
 
-def span(columns: list[Column]) -> float:
-    return sum(max(ems(line) for cell in column for line in cell) + GAP for column in columns) - GAP
+def block_width(block: Block) -> float:
+    return sum(column_width(column) for column in block) + GAP * (len(block) - 1)
 
 
-def height(block: list[Column]) -> int:
+def narrowed(texts: list[list[str]], room: float, limit: float) -> Block:
+    """Wrap these columns until they fit side by side in `room`, or can get no narrower.
+
+    Each round narrows the column for which that adds the fewest lines to the table, and of those the one
+    that saves the most room.
+    """
+    block = [[wrap(text, room, limit) for text in column] for column in texts]
+    while block_width(block) > room:
+        options = []
+        for i, column in enumerate(texts):
+            just_under = column_width(block[i]) - 0.01
+            narrower = [wrap(text, just_under, limit) for text in column]
+            if column_width(narrower) <= just_under:
+                options.append([*block[:i], narrower, *block[i + 1 :]])
+        if not options:
+            break
+        block = min(options, key=lambda option: (line_count(option), block_width(option)))
+    return block
+
+
+def line_count(block: Block) -> int:
     return sum(max(map(len, row)) for row in zip(*block, strict=True))
 
 
-def blocks(table: Table, room: float, labels: float, values: float, tight: bool) -> list[list[Column]]:
-    """Wrap the cells to these widths, and deal the columns into blocks that each repeat the labels.
+def blocks(table: Table, room: float) -> list[Block]:
+    """Split the table's columns into the fewest blocks that fit. Each block repeats the labels."""
+    texts = [list(column) for column in zip(table.header, *table.rows, strict=True)]
+    labels = texts[: table.left]
+    values = texts[table.left :]
+    # With no word wider than this, the labels and one group of columns always fit.
+    limit = room / (table.left + table.together) - GAP
+    groups = max(1, math.ceil(len(values) / table.together))
+    for count in range(1, groups + 1):
+        size = math.ceil(groups / count) * table.together
+        starts = range(0, max(1, len(values)), size)
+        layout = [narrowed(labels + values[start : start + size], room, limit) for start in starts]
+        if all(block_width(block) <= room for block in layout):
+            break
+    return layout
 
-    A `tight` header is no wider than the cells below it, if its words allow that.
-    """
-    limit, columns = room / (table.left + table.together) - GAP, []
-    for i, (header, *texts) in enumerate(zip(table.header, *table.rows, strict=True)):
-        width = labels if i < table.left else values
-        cells = [wrap(text, width, limit) for text in texts]
-        columns.append([wrap(header, span([[[""], *cells]]) if tight else width, limit), *cells])
-    dealt = [columns[: table.left + table.together]]
-    for i in range(table.left + table.together, len(columns), table.together):
-        if span(dealt[-1] + (group := columns[i : i + table.together])) > room:
-            dealt.append(columns[: table.left])
-        dealt[-1] += group
-    return dealt
+
+def tabular_row(cells: tuple[Cell, ...]) -> str:
+    """A row of the table, as a row of the tabular for each line of its tallest cell."""
+    lines = zip_longest(*cells, fillvalue="")
+    return "\n".join(" & ".join(map(escape, line)) + r" \\" for line in lines)
 
 
-def tabular(block: list[Column], left: int) -> str:
-    header, *rows = (
-        "\n".join(" & ".join(map(escape, line)) + r" \\" for line in zip_longest(*row, fillvalue=""))
-        for row in zip(*block, strict=True)
-    )
+def tabular(block: Block, left: int) -> str:
+    header, *rows = map(tabular_row, zip(*block, strict=True))
     if any(len(cell) > 1 for column in block for cell in column[1:]):  # wrapped rows would run together
         rows[:-1] = [row + r"\addlinespace[1pt]" for row in rows[:-1]]
-    begin = rf"\noindent\begin{{tabular}}{{@{{}}{'l' * left}{'r' * (len(block) - left)}@{{}}}}"
+    alignment = "l" * left + "r" * (len(block) - left)
+    begin = r"\noindent\begin{tabular}{@{}" + alignment + "@{}}"
     return "\n".join([begin, r"\toprule", header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}"])
 
 
 def fitted(table: Table, inches: float) -> str:
-    """Booktabs tabulars for the reader's own float: of the layouts that fit, the shortest."""
-    room, widths = inches * 72.27 / POINTS, (99, 24, 18, 14, 12, 10, 8, 7, 6, 5, 4, 0)
-    layouts = [blocks(table, room, *choice) for choice in product(widths, widths, (False, True))]
-    best = min(layouts, key=lambda one: (max(room, *map(span, one)), sum(height(block) + 2 for block in one)))
-    comments = [table.title, *table.notes, f"Laid out for a width of {inches:.3g} inches."]
-    spare = min((room - span(block)) / max(1, len(block) - 1) for block in best)
-    gap = min(GAP + max(0, spare), WIDE_GAP)
-    size = rf"\fontsize{{{POINTS}}}{{{POINTS + 1}}}\selectfont\tabcolsep={int(5 * gap * POINTS) / 10}pt"
-    body = "\\par\\medskip\n".join(tabular(block, table.left) for block in best)
-    return "".join(f"% {escape(line)}\n" for line in comments) + f"\\begingroup{size}\n{body}\\endgroup%\n"
+    """The table as booktabs tabulars for the reader's own float, no wider than so many inches."""
+    room = inches * 72.27 / POINTS
+    layout = blocks(table, room)
+    spare_per_gap = min((room - block_width(block)) / max(1, len(block) - 1) for block in layout)
+    gap = min(GAP + max(0, spare_per_gap), WIDE_GAP)
+    # \tabcolsep is half of the gap. It is rounded down to a tenth of a point.
+    tabcolsep = int(5 * gap * POINTS) / 10
+
+    remarks = [table.title, *table.notes, f"Laid out for a width of {inches:.3g} inches."]
+    comments = "".join(f"% {escape(line)}\n" for line in remarks)
+    size = rf"\fontsize{{{POINTS}}}{{{POINTS + 1}}}\selectfont\tabcolsep={tabcolsep}pt"
+    body = "\\par\\medskip\n".join(tabular(block, table.left) for block in layout)
+    return f"{comments}\\begingroup{size}\n{body}\\endgroup%\n"
 
 
 PREAMBLE = r"""% Generated by python -m figures. \rvresult{key} prints the value of each key below.

@@ -22,9 +22,13 @@ WIDTH = 6.5  # inches: the paper's text width
 MAX_HEIGHT = 8.4  # inches, before the legend: a column of panels must still fit a page
 MIN_PANEL = 1.45  # inches; narrower figures wrap their panels
 LETTER = 0.064  # inches: a generous mean for a letter of a title
+LEGEND_LETTER = 0.056  # inches: the same for a letter of a legend
+LEGEND_HANDLE = 0.42  # inches: a legend entry's line and the space around it
+LEGEND_ROW = 0.15  # inches
 
 # Okabe and Ito's colour-blind-safe palette. Markers repeat the distinction, for print in grey.
-COLOURS, MARKERS = ["#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9"], "osDvPX"
+COLOURS = ["#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9"]
+MARKERS = "osDvPX"
 GREY = "#666666"
 
 RC: dict[str, Any] = {
@@ -47,29 +51,38 @@ RC: dict[str, Any] = {
 @contextmanager
 def style() -> Iterator[None]:
     with matplotlib.style.context(["default", RC]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")
+        warnings.filterwarnings("ignore", "Glyph")  # a user's text may have letters that the font lacks
         yield
 
 
 def look(index: int) -> dict[str, Any]:
+    """The colour and marker of the series with this index."""
     return {"color": COLOURS[index % len(COLOURS)], "marker": MARKERS[index % len(MARKERS)]}
 
 
 def arm_look(arm: str) -> dict[str, Any]:
-    return look(list(ARMS).index(arm) - 1) if ARMS[arm].grid else {"color": GREY, "marker": "*"}
+    """A regulariser looks the same in every figure. The first arm, which has none, is grey."""
+    if not ARMS[arm].grid:
+        return {"color": GREY, "marker": "*"}
+    return look(list(ARMS).index(arm) - 1)
 
 
 def panels(width: float, rows: int, columns: int, height: float) -> tuple[Figure, list[Axes]]:
     """rows × columns axes in reading order, each `height` inches tall.
 
-    If a row is too wide, it becomes a column where the others then fit beside it, and is else wrapped.
+    If the rows are too wide for the figure, the grid is transposed if that fits, and otherwise they wrap.
     """
-    count, room = rows * columns, max(1, int(width / MIN_PANEL))
-    turned = 1 < rows <= room < columns
-    across = rows if turned else math.ceil(columns / math.ceil(columns / room))
+    count = rows * columns
+    most_across = max(1, int(width / MIN_PANEL))
+    if 1 < rows <= most_across < columns:
+        across = rows
+        places = [column * rows + row for row in range(rows) for column in range(columns)]
+    else:
+        lines_per_row = math.ceil(columns / most_across)
+        across = math.ceil(columns / lines_per_row)
+        places = list(range(count))
     down = math.ceil(count / across)
     figure = Figure((width, min(down * height + 0.3, MAX_HEIGHT)), layout="constrained")
-    places = [i % columns * rows + i // columns if turned else i for i in range(count)]
     return figure, [figure.add_subplot(down, across, place + 1) for place in places]
 
 
@@ -90,7 +103,7 @@ def wrapped(text: str, inches: float) -> str:
 
 
 def log_axis(ax: Axes, which: str, ticks: Sequence[float] | None = None) -> None:
-    """Call it after plotting. A short range gets plain numbers, and a long one powers of ten."""
+    """Make axis "x" or "y" logarithmic, after plotting. A short range gets plain numbers, not powers."""
     if not np.isfinite(ax.dataLim.get_points()).all():  # every run diverged, so nothing is drawn
         ax.set(**{f"{which}lim": (1, 10)})
     ax.set(**{f"{which}scale": "log"})
@@ -101,8 +114,12 @@ def log_axis(ax: Axes, which: str, ticks: Sequence[float] | None = None) -> None
         axis.set_ticks(ticks, [f"{tick:g}" for tick in ticks])
         axis.set_ticks([], minor=True)
     elif high < 50 * low:
-        steps = (1, 2, 5) if high > 4 * low else (1, 1.5, 2, 3, 4, 5, 7)
-        axis.set_major_locator(LogLocator(subs=steps) if high > 2 * low else MaxNLocator(5, steps=(1, 2, 5)))
+        if high > 4 * low:
+            axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        elif high > 2 * low:
+            axis.set_major_locator(LogLocator(subs=(1, 1.5, 2, 3, 4, 5, 7)))
+        else:
+            axis.set_major_locator(MaxNLocator(5, steps=(1, 2, 5)))
         axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     else:
         axis.set_major_locator(LogLocator(numticks=5))
@@ -120,22 +137,27 @@ def legend(figure: Figure, title: str | None = None) -> None:
     """One legend above the panels, in z-order. The title may be a user's text, so it is never mathematics."""
     lines = [line for ax in figure.axes for line in ax.get_legend_handles_labels()[0]]
     entries = {str(line.get_label()): line for line in sorted(lines, key=lambda line: line.zorder)}
-    if entries:
-        title, inches = (
-            wrapped(title or "", figure.get_figwidth()),
-            0.42 + 0.056 * np.array([*map(len, entries)]),
-        )
-        # Each column of a legend is as wide as its longest label.
-        widths = {n: sum(map(max, np.array_split(inches, n))) for n in range(1, len(entries) + 1)}
-        rows = math.ceil(
-            len(entries) / max(n for n in widths if n == 1 or widths[n] <= figure.get_figwidth())
-        )
-        columns = math.ceil(len(entries) / rows)
-        box = figure.legend(entries.values(), entries, loc="outside upper center", ncols=columns, title=title)
-        for handle in box.get_lines():
-            handle.set_markersize(max(3.5, handle.get_markersize()))
-        box.get_title().set_parse_math(False)
-        figure.set_figheight(figure.get_figheight() + 0.15 * (rows - 1 + len(title.splitlines())))
+    if not entries:
+        return
+    title = wrapped(title or "", figure.get_figwidth())
+    rows = legend_rows(list(entries), figure.get_figwidth())
+    columns = math.ceil(len(entries) / rows)
+    box = figure.legend(entries.values(), entries, loc="outside upper center", ncols=columns, title=title)
+    for handle in box.get_lines():
+        handle.set_markersize(max(3.5, handle.get_markersize()))
+    box.get_title().set_parse_math(False)
+    # The figure was made with room for one row.
+    further_rows = rows - 1 + len(title.splitlines())
+    figure.set_figheight(figure.get_figheight() + LEGEND_ROW * further_rows)
+
+
+def legend_rows(labels: list[str], width: float) -> int:
+    """The fewest rows in which these labels fit the width. Each column is as wide as its longest label."""
+    inches = LEGEND_HANDLE + LEGEND_LETTER * np.array([len(label) for label in labels])
+    for columns in range(len(labels), 1, -1):
+        if sum(column.max() for column in np.array_split(inches, columns)) <= width:
+            return math.ceil(len(labels) / columns)
+    return len(labels)
 
 
 def save(figure: Figure, folder: Path, name: str) -> None:

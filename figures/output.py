@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from experiments.studies import Json, Study
-from refvarnorm.files import write_text
+from refvarnorm.files import remove_partial_files, write_text
 
 from . import _latex, _style, tables
 from ._report import Report
@@ -20,10 +20,24 @@ from .sine import tables as sine_tables
 
 
 class Experiment(NamedTuple):
+    """How one experiment's studies are shown.
+
+    Parameters
+    ----------
+    analyse : callable
+        Takes a study, and gives its tables and named numbers.
+    draw : callable
+        Takes a study and a width in inches, and gives its figures by name.
+    headline : str
+        The name of the figure to start with.
+    optional : str
+        A regular expression for the names of the figures and tables that only some of its studies have.
+    """
+
     analyse: Callable[[Study], Report]
     draw: Callable[[Study, float], dict[str, Figure]]
-    headline: str  # the figure to start with
-    optional: str  # a pattern for the figures and tables that only some of its studies have
+    headline: str
+    optional: str
 
 
 EXPERIMENTS = {
@@ -46,21 +60,36 @@ EXPERIMENTS = {
 
 
 def analyse(study: Study) -> Report:
+    """The study's tables and named numbers."""
     with study.suspected():
         return EXPERIMENTS[study.experiment].analyse(study)
 
 
 def costs(studies: list[tuple[str, list[Json]]], width: float) -> Figure:
-    """A panel for each title and its runs. A constant network has no meaningful cost, and is left out."""
+    """Plot each network's path V against its additive V.
+
+    Parameters
+    ----------
+    studies : list of (str, list of dict)
+        Each panel's title, and its runs as `Study.rows` gives them.
+    width : float
+        In inches.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
     figure, axes = _style.panels(width, 1, len(studies), 1.75)
+    depths = sorted({row["depth"] for _, rows in studies for row in rows})
     # Depth 1 is a control. It comes last, so that the others keep their colours.
-    depths = sorted({row["depth"] for _, rows in studies for row in rows}, key=lambda d: (d == 1, d))
+    depths.sort(key=lambda depth: depth == 1)
     for ax, (title, rows) in zip(axes, studies, strict=True):
-        rows = [row for row in rows if row["status"] == "ok" and row.get("V_additive") and row.get("V_path")]
-        rows = [row for row in rows if row.get("part") != "test"]  # those repeat a run of the sweep
         for i, depth in enumerate(depths):
-            V = np.reshape([(r["V_additive"], r["V_path"]) for r in rows if r["depth"] == depth], (-1, 2))
-            ax.plot(*V.T, ls="", markersize=2, markeredgewidth=0, label=f"depth {depth}", **_style.look(i))
+            shown = [row for row in rows if row["depth"] == depth and _has_costs_to_show(row)]
+            additive = np.array([row["V_additive"] for row in shown])
+            path = np.array([row["V_path"] for row in shown])
+            label = f"depth {depth}"
+            ax.plot(additive, path, ls="", markersize=2, markeredgewidth=0, label=label, **_style.look(i))
         _style.log_axis(ax, "x")
         _style.log_axis(ax, "y")
         ax.plot(ax.get_xlim(), ax.get_xlim(), "k", linewidth=0.6, scalex=False, scaley=False, label="equal")
@@ -70,67 +99,155 @@ def costs(studies: list[tuple[str, list[Json]]], width: float) -> Figure:
     return figure
 
 
+def _has_costs_to_show(row: Json) -> bool:
+    """A constant network has no meaningful cost, and a test run repeats a run of the sweep."""
+    if row["status"] != "ok" or row.get("part") == "test":
+        return False
+    return bool(row.get("V_additive") and row.get("V_path"))
+
+
 def texts(reports: dict[str, Report], width: float = _style.WIDTH) -> dict[str, str]:
-    """Each LaTeX file's name and content."""
-    files = {
-        f"{name}-{t.name}.tex": _latex.fitted(t, width) for name in reports for t in reports[name].tables
-    }
-    values = {f"{name}/{key}": text for name in reports for key, text in reports[name].values.items()}
-    return files | {"macros.tex": _latex.macros(values)}
+    """Write the reports as LaTeX.
+
+    Parameters
+    ----------
+    reports : dict
+        What `analyse` gives, under each study's name.
+    width : float
+        The width in inches that tables must fit.
+
+    Returns
+    -------
+    dict
+        The content of each table's file and of macros.tex, under the file's name.
+    """
+    files = {}
+    values = {}
+    for name, report in reports.items():
+        for table in report.tables:
+            files[f"{name}-{table.name}.tex"] = _latex.fitted(table, width)
+        for key, text in report.values.items():
+            values[f"{name}/{key}"] = text
+    files["macros.tex"] = _latex.macros(values)
+    return files
 
 
 def remove_optional(out: Path, name: str, experiment: Experiment) -> None:
-    """They may be those of a study that this one replaced."""
+    """Delete the study's optional figures and tables, which may be those of a study that it replaced."""
     for path in out.iterdir():
         if re.fullmatch(rf"{re.escape(name)}-({experiment.optional})\.(pdf|png|tex)", path.name):
             path.unlink()
 
 
 def draw(studies: dict[str, Study], reports: dict[str, Report], width: float) -> dict[str, Figure]:
+    """Every figure of these studies at this width in inches, under the name of its file."""
     figures: dict[str, Figure] = {}
+    cost_panels = []
     for name, study in studies.items():
         with study.suspected():
             drawn = EXPERIMENTS[study.experiment].draw(study, width)
-        figures |= {f"{name}-{kind}": figure for kind, figure in drawn.items()}
-    deep = [(reports[name].title, [r for r in studies[name].rows() if "depth" in r]) for name in studies]
-    if deep := [(title, rows) for title, rows in deep if rows]:
-        figures["costs"] = costs(deep, width)
+        for kind, figure in drawn.items():
+            figures[f"{name}-{kind}"] = figure
+        rows = [row for row in study.rows() if "depth" in row]
+        if rows:
+            cost_panels.append((reports[name].title, rows))
+    if cost_panels:
+        figures["costs"] = costs(cost_panels, width)
     return figures
 
 
 def pick(figures: dict[str, Figure], wanted: str) -> tuple[str, Figure]:
-    """FIGURE or FIGURE:PANEL, with the name of its file."""
+    """Choose one figure, or one panel of it.
+
+    Parameters
+    ----------
+    figures : dict
+        What `draw` gives.
+    wanted : str
+        A figure's name, as in "sine-kmax", perhaps with a panel's number, as in "sine-kmax:4".
+
+    Returns
+    -------
+    name : str
+        The name of its file, without the suffix.
+    figure : matplotlib.figure.Figure
+
+    Raises
+    ------
+    ValueError
+        If there is no such figure or panel.
+    """
     name, colon, number = wanted.partition(":")
     if name not in figures:
         raise ValueError(f"--only: there is no figure {name!r}; expected one of {', '.join(figures)}")
     if not colon:
         return name, figures[name]
-    if number not in map(str, range(1, (count := len(figures[name].axes)) + 1)):
+    count = len(figures[name].axes)
+    if number not in [str(i + 1) for i in range(count)]:
         raise ValueError(f"--only: {name} has no panel {number!r}; expected 1 to {count}")
     return f"{name}-panel{number}", _style.panel(figures[name], int(number) - 1)
 
 
+def _selected(
+    figures: dict[str, Figure], files: dict[str, str], only: Sequence[str]
+) -> tuple[dict[str, Figure], dict[str, str]]:
+    """The figures and LaTeX files that `only` names, and the macros. A name may stand for both."""
+    chosen_figures = {}
+    chosen_files = {"macros.tex": files["macros.tex"]}
+    for wanted in only:
+        table = f"{wanted}.tex"
+        if table in files:
+            chosen_files[table] = files[table]
+        if wanted in figures or table not in files:
+            name, figure = pick(figures, wanted)
+            chosen_figures[name] = figure
+    return chosen_figures, chosen_files
+
+
 def write(studies: dict[str, Study], out: Path, width: float, only: Sequence[str] = ()) -> dict[str, Report]:
-    """Each study's name starts the names of its files and macros. `only` leaves all other files alone."""
+    """Write the studies' figures, tables and macros.
+
+    Parameters
+    ----------
+    studies : dict
+        Each study under its name, which starts the names of its files and macros.
+    out : Path
+        The folder to write in. It is made if need be.
+    width : float
+        The printed width, in inches.
+    only : sequence of str, optional
+        Names of figures, panels or tables. Just those and macros.tex are then written.
+
+    Returns
+    -------
+    dict
+        What `analyse` gives, under each study's name.
+    """
     reports = {name: analyse(study) for name, study in studies.items()}
+    files = texts(reports, width)
     with _style.style():
         figures = draw(studies, reports, width)
-        figures = dict(pick(figures, wanted) for wanted in only) or figures
+        if only:
+            figures, files = _selected(figures, files, only)
         out.mkdir(parents=True, exist_ok=True)
+        remove_partial_files(out)
         if not only:
             for name, study in studies.items():
                 remove_optional(out, name, EXPERIMENTS[study.experiment])
-            for file, text in texts(reports, width).items():
-                write_text(out / file, text)
+        for name, text in files.items():
+            write_text(out / name, text)
         for name, figure in figures.items():
             _style.save(figure, out, name)
     return reports
 
 
 def publish(study: Study, folder: Path) -> None:
-    """What an experiment shows when it ends."""
-    report = write({study.experiment: study}, folder / "figures", _style.WIDTH)[study.experiment]
-    for text in filter(None, [*(table.text() for table in report.tables), report.values.get("answer")]):
-        print(text, end="\n\n")
+    """End an experiment: write its figures into `folder`/figures, and print its tables."""
+    reports = write({study.experiment: study}, folder / "figures", _style.WIDTH)
+    report = reports[study.experiment]
+    for table in report.tables:
+        print(table.text(), end="\n\n")
+    if report.values.get("answer"):
+        print(report.values["answer"], end="\n\n")
     headline = f"{study.experiment}-{EXPERIMENTS[study.experiment].headline}"
     print(f"Figures and LaTeX tables are in {folder / 'figures'}; start with {headline}.png.")

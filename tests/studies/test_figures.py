@@ -51,10 +51,17 @@ def test_a_users_text_stays_text(folder):
         assert NAME in " ".join(text.split())
 
 
-def test_one_figure_or_one_panel(tmp_path):
+def test_one_figure_panel_or_table_comes_with_the_macros(tmp_path):
     flags = [str(DATA / "results-v1" / "sine"), "--out", str(tmp_path), "--only"]
-    figures.main([*flags, "sine-amplitudes", "sine-kmax:4"])
-    assert {path.stem for path in tmp_path.iterdir()} == {"sine-amplitudes", "sine-kmax-panel4"}
+    (tmp_path / ".0123456789abcdef.partial").touch()
+    figures.main([*flags, "sine-amplitudes", "sine-kmax:4", "sine-sweep"])
+    assert {path.stem for path in tmp_path.iterdir()} == {
+        "sine-amplitudes",
+        "sine-kmax-panel4",
+        "sine-sweep",
+        "macros",
+    }
+    assert "rv:sine/diverged" in (tmp_path / "macros.tex").read_text()
     whole = output.EXPERIMENTS["sine"].draw(read_study(DATA / "results-v1" / "sine"), 6.5)
     assert [ax.get_title() for ax in output.pick(whole, "kmax:4")[1].axes] == ["GELU, path cost"]
     for wanted, message in (("kmax:5", "expected 1 to 4"), ("other", "expected one of kmax, depth")):

@@ -8,7 +8,6 @@ from functools import cache
 import pytest
 from support import ROOT
 
-from experiments.studies import read_study
 from figures import _latex, _style, output
 from figures.__main__ import find_studies
 from figures._report import Table
@@ -53,43 +52,75 @@ def document(preamble, body):
 
 
 @pytest.fixture(scope="module")
-def generated(tmp_path_factory):
-    """The folder of the paper's figures and tables at a width. Nothing may be drawn off a figure's edge."""
-    studies = find_studies(ROOT / "paper" / "results")
+def studies():
+    return find_studies(ROOT / "paper" / "results")
 
-    def save(figure, folder, name):
-        figure.savefig(folder / f"{name}.pdf")
-        drawn = figure.get_tightbbox()
-        assert all(figure.bbox_inches.padded(0.01).contains(*corner) for corner in drawn.get_points()), name
+
+@pytest.fixture(scope="module")
+def reports(studies):
+    return {name: output.analyse(study) for name, study in studies.items()}
+
+
+@pytest.fixture(scope="module")
+def generated(studies, reports, tmp_path_factory):
+    """A folder with the paper's tables and figures at a width, and the LaTeX that includes each figure.
+
+    Nothing may be drawn off a figure's edge. At another width than the paper's, a figure is only laid out,
+    and a box of its size stands for it, which takes half of the time.
+    """
 
     @cache
     def at(inches):
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(_style, "save", save)
-            output.write(studies, folder := tmp_path_factory.mktemp("generated"), inches)
-        return folder
+        folder = tmp_path_factory.mktemp("generated")
+        for name, text in output.texts(reports, inches).items():
+            (folder / name).write_text(text, "utf-8")
+        included = []
+        with _style.style():
+            for name, figure in output.draw(studies, reports, inches).items():
+                figure.get_layout_engine().execute(figure)
+                figure.set_layout_engine("none")
+                page = figure.bbox_inches.padded(0.01)
+                assert all(page.contains(*corner) for corner in figure.get_tightbbox().get_points()), name
+                if inches == _style.WIDTH:
+                    figure.savefig(folder / f"{name}.pdf")
+                    included.append(rf"\includegraphics{{{name}}}")
+                else:
+                    included.append(r"\rule{{{:.6f}in}}{{{:.6f}in}}".format(*figure.get_size_inches()))
+        return folder, included
 
     return at
 
 
 @pytest.mark.parametrize("inches", [6.5, 397 / 72.27, 3.25])
 def test_everything_fits_the_page(generated, inches, tmp_path):
-    shutil.copytree(generated(inches), tmp_path, dirs_exist_ok=True)
-    (tmp_path / "one-awkward.tex").write_text(_latex.fitted(AWKWARD, inches), "utf-8")
-    floats = [rf"\includegraphics{{{path.stem}}}" for path in sorted(tmp_path.glob("*.pdf"))]
+    folder, figures = generated(inches)
+    shutil.copytree(folder, tmp_path, dirs_exist_ok=True)
     tables = [rf"\input{{{path.stem}}}" for path in sorted(tmp_path.glob("*-*.tex"))]
-    assert len(floats) >= 20 and len(tables) >= 17
-    floats += [table for table in tables if "awkward" not in table]
-    body = "".join(rf"\begin{{figure}}\centering{one}\end{{figure}}\clearpage" for one in floats)
+    assert len(figures) >= 20 and len(tables) >= 17
+    body = "".join(rf"\begin{{figure}}\centering{one}\end{{figure}}\clearpage" for one in figures + tables)
     for font in (TIMES, ""):
         page = rf"\usepackage[textwidth={inches:.6f}in,textheight=9in]{{geometry}}"
-        build(tmp_path, document(font + page, body + r"\input{one-awkward}"))
+        build(tmp_path, document(font + page, body + _latex.fitted(AWKWARD, inches)))
+
+
+@pytest.mark.parametrize("font", [TIMES, ""], ids=["Times", "Computer Modern"])
+def test_the_signs_of_units_are_printed(font, tmp_path):
+    assert _latex.escape("°C \N{MICRO SIGN}g") == r"\ensuremath{^\circ}C \ensuremath{\mu}g"
+    names = ["T (°C)", "\N{MICRO SIGN}g/m³", "μm", "k\N{OHM SIGN}", "Δp", "CO₂", "½", "λ"]
+    # The longest rows show that no sign is wider than the layout takes it to be.
+    rows = [[name, "1"] for name in names] + [[sign * 60, "1"] for sign in _latex.ESCAPES if sign > "£"]
+    source = _latex.fitted(Table("units", "°", ["name", "value"], rows), 6.5)
+    assert "U+" not in source
+    text = build(
+        tmp_path, document(font + r"\usepackage[textwidth=6.5in,paperheight=60in]{geometry}", source)
+    )[1]
+    assert re.search(r"T \([°◦] ?C\)", text) and re.search("[\N{MICRO SIGN}μ]g/m3", text)
 
 
 def test_the_paper_has_ten_pages_before_its_appendix(generated, tmp_path):
     for path in (ROOT / "paper").glob("*.tex"):
         shutil.copy(path, tmp_path)
-    shutil.copytree(generated(_style.WIDTH), tmp_path / "generated")
+    shutil.copytree(generated(_style.WIDTH)[0], tmp_path / "generated")
     source = (tmp_path / "main.tex").read_text("utf-8")
     log = [build(tmp_path, source)[0] for _ in range(2)][-1]
     assert "undefined" not in log and "multiply" not in log
@@ -130,8 +161,7 @@ def test_rv_works_where_it_is_free(tmp_path):
         build(tmp_path, document(preamble, r"\rv{a/c}"))
 
 
-def test_the_example_in_the_docs(generated, tmp_path):
-    shutil.copytree(generated(_style.WIDTH), tmp_path / "figures")
+def test_the_example_in_the_docs(generated, reports, tmp_path):
+    shutil.copytree(generated(_style.WIDTH)[0], tmp_path / "figures")
     (source,) = re.findall(r"```latex\n(.*?)```", (ROOT / "docs" / "files.md").read_text("utf-8"), re.DOTALL)
-    values = output.analyse(read_study(ROOT / "paper" / "results" / "sine")).values
-    assert values["ratio/path/relu/8"] in build(tmp_path, source)[1]
+    assert reports["sine"].values["ratio/path/relu/8"] in build(tmp_path, source)[1]
