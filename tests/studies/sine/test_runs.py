@@ -1,15 +1,17 @@
 """Single runs of the sine experiment."""
 
+import pickle
 from collections import defaultdict
 from dataclasses import replace
 from itertools import product
 
 import numpy as np
 import pytest
-from support import DATA, data, flat, network
+from support import DATA, ROOT, data, flat, network
 
 import refvarnorm as rv
 from experiments import sine
+from experiments.sine._protocol import k_max_searches, rescaling_runs
 from experiments.sine._rescaling import rescaled
 from experiments.studies import digest, read_study
 from figures.sine.analysis import ceiling, off_target
@@ -18,10 +20,11 @@ SINES = {k: sine.sample(sine.wave, k) for k in (1.0, 4.0)}
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("depth", [2, 4, 8])
-def test_relu_learns_k_4_at_a_path_budget_of_320(depth):
-    cells = [sine.PAPER.cell("budget", "path", 320.0, depth, seed) for seed in (100, 101, 102)]
-    results = [sine.run(replace(cell, k=4.0), SINES) for cell in cells]
+@pytest.mark.parametrize(("depth", "width"), [(2, 128), (4, 32), (8, 32)])
+def test_relu_learns_k_4_at_a_path_budget_of_320(depth, width):
+    """The deeper networks manage it with a quarter of the paper's width, which is far quicker."""
+    runs = [sine.PAPER.settings("budget", "path", 320.0, depth, seed) for seed in (100, 101, 102)]
+    results = [sine.run(replace(settings, k=4.0, width=width), SINES) for settings in runs]
     assert np.median([result["r2"] for result in results]) >= 0.85
     assert [result["V_path"] for result in results] == pytest.approx([320] * 3, rel=1e-5)
 
@@ -44,11 +47,11 @@ def test_scores():
 
 
 def test_a_diverged_run_is_a_result():
-    cell = replace(sine.QUICK.cell("sweep", "additive", 0.0, 2, 0), arm="none", k=1.0, lr=1e30)
-    assert sine.run(cell, SINES)["status"] == "diverged"
+    settings = replace(sine.QUICK.settings("sweep", "additive", 0.0, 2, 0), arm="none", k=1.0, lr=1e30)
+    assert sine.run(settings, SINES)["status"] == "diverged"
 
 
-def test_the_ladder_climbs_and_then_bisects():
+def test_the_search_climbs_and_then_bisects():
     r2 = {}
     while k := sine.next_k(r2, sine.PAPER):
         r2[k] = 1.0 if k < 5 else 0.0
@@ -58,7 +61,7 @@ def test_the_ladder_climbs_and_then_bisects():
 
 @pytest.mark.parametrize("cost", sine.COSTS)
 def test_a_budget_run_is_scored_on_the_denser_grid(cost):
-    settings = replace(sine.QUICK.cell("budget", cost, 30.0, 2, 0), width=8, steps=30, k=1.0)
+    settings = replace(sine.QUICK.settings("budget", cost, 30.0, 2, 0), width=8, steps=30, k=1.0)
     x, denser = sine.midpoints(64), sine.midpoints(256)
     f = rv.forward(sine.fit(settings, x, np.sin(2 * np.pi * x)), denser)[:, 0]
     result = sine.run(settings, SINES)
@@ -67,9 +70,9 @@ def test_a_budget_run_is_scored_on_the_denser_grid(cost):
 
 
 def trained(arm, strength, steps=30):
-    cell = sine.QUICK.cell("sweep", "additive", strength, 2, 0)
+    settings = sine.QUICK.settings("sweep", "additive", strength, 2, 0)
     x = sine.midpoints(64)
-    return sine.fit(replace(cell, arm=arm, width=8, lr=0.02, steps=steps), x, np.sin(3 * x))
+    return sine.fit(replace(settings, arm=arm, width=8, lr=0.02, steps=steps), x, np.sin(3 * x))
 
 
 def test_l2_goes_through_adam_and_adamw_does_not():
@@ -92,7 +95,7 @@ def test_l2_goes_through_adam_and_adamw_does_not():
         ("adamw", "additive", 0, 0.02, 0),
     ],
 )
-def test_each_arm_trains_as_documented(arm, cost, lam, decay, ramp):
+def test_each_regulariser_trains_as_documented(arm, cost, lam, decay, ramp):
     start = rv.Network.random(1, 1, 8, 2, "relu", 0, scale=10, knots=True, near_identity=0.5)
     adam, x = rv.AdamW(0.01, (0.94, 0.95), weight_decay=decay, schedule="cosine"), sine.midpoints(64)
     objective = rv.Objective("mse", cost, lam)
@@ -100,10 +103,45 @@ def test_each_arm_trains_as_documented(arm, cost, lam, decay, ramp):
     assert (flat(trained(arm, lam or decay).arrays) == flat(run.network.arrays)).all()
 
 
+@pytest.mark.parametrize("backend", ["numba", "numpy"])
+def test_the_start_and_the_rate_follow_the_depth_and_the_seed(backend):
+    protocol = replace(sine.QUICK, width=8, steps=10, batch_size=16, backend=backend)
+    x = sine.midpoints(64)
+    y = np.sin(3 * x)
+    settings = replace(protocol.settings("budget", "path", 30.0, depth=4, seed=7), activation="gelu")
+    start = rv.Network.random(1, 1, 8, 4, "gelu", 7, scale=5, knots=True, near_identity=0.25)
+    adam = rv.AdamW(0.02, (0.94, 0.95), schedule="cosine")
+    objective = rv.Objective(cost="path", budget=30)
+    run = rv.train(start.astype("float32"), x, y, objective, adam, 10, 16, seed=7, backend=backend)
+    assert (flat(sine.fit(settings, x, y).arrays) == flat(run.network.arrays)).all()
+
+
+def test_the_paper_preset_is_the_stored_studys():
+    """So its command trains nothing. In particular, the default backend is not stored."""
+    study = read_study(ROOT / "paper" / "results" / "sine")
+    assert digest(sine.PAPER.stored()) == digest(study.config)
+    first_runs = [replace(search, k=sine.PAPER.ks[0]) for search in k_max_searches(sine.PAPER)]
+    assert {digest(run.stored()) for run in first_runs} <= {digest(r["settings"]) for r in study.records}
+
+
+def test_the_released_names_still_work():
+    assert sine.ladders(p=sine.QUICK) == k_max_searches(sine.QUICK)
+    assert sine.witnesses(p=sine.QUICK) == rescaling_runs(sine.QUICK)
+    settings = sine.QUICK.cell("budget", "path", 80.0, 2, 0)
+    assert sine.chosen(found={settings: {1.0: 0.95, 2.0: 0.5}}) == {
+        replace(settings, k=1.0): "relu-depth2-path-80-k1-seed0"
+    }
+    assert isinstance(settings, pickle.loads(b"cexperiments.sine\nProblem\n."))
+
+
 def test_keys_are_those_of_the_stored_runs():
     study = read_study(DATA / "results-v1" / "sine")
     p = sine.Protocol.load(study.config)
-    runs = [*(replace(cell, k=0.5) for cell in sine.ladders(p)), *sine.penalty_sweep(p), *sine.witnesses(p)]
+    runs = [
+        *(replace(search, k=0.5) for search in k_max_searches(p)),
+        *sine.penalty_sweep(p),
+        *rescaling_runs(p),
+    ]
     assert runs and {digest(run.stored()) for run in runs} <= {digest(r["settings"]) for r in study.records}
 
 
@@ -116,9 +154,9 @@ def test_rescaling_keeps_the_function_at_any_additive_cost(V):
     assert rv.variation(other, "path") == pytest.approx(rv.variation(net, "path"), rel=1e-12)
 
 
-def test_the_witness_learns_what_training_at_its_budget_does_not():
+def test_a_rescaled_network_learns_what_training_at_its_budget_does_not():
     p = replace(sine.QUICK, width=32, steps=300, additive_budgets=(0.01, 3.0), witness_k=1.0)
-    witness, rival = sine.witnesses(p)
+    witness, rival = rescaling_runs(p)
     assert sine.network(witness, SINES).widths == sine.network(rival, SINES).widths == (32, 32)
     results = [sine.run(one, SINES) for one in (witness, rival)]
     assert [result["V_additive"] for result in results] == pytest.approx([0.01, 0.01], rel=1e-5)
@@ -131,9 +169,9 @@ def test_off_target_amplitude():
         assert off_target(2, sine.score(2, y + stray, y)) == pytest.approx(0.1)
 
 
-def test_every_cell_is_run_once_for_each_seed():
+def test_every_setting_is_run_once_for_each_seed():
     p, seeds = sine.PAPER, defaultdict(list)
-    for run in [*sine.ladders(p), *sine.penalty_sweep(p), *sine.witnesses(p)]:
+    for run in [*k_max_searches(p), *sine.penalty_sweep(p), *rescaling_runs(p)]:
         if run.part != "convex":
             seeds[replace(run, seed=0)].append(run.seed)
     assert {tuple(found) for found in seeds.values()} == {p.seeds}

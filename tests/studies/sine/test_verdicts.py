@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from made_up_sine import made_up_study
 from scipy import stats
 
 from experiments import sine
-from experiments.studies import Study
 from figures._statistics import Claim, Sample, Verdict, all_of, describe, holm, judge
 from figures.sine._verdicts import Doubt, Question, findings, relu_gains_nothing
 from figures.sine.analysis import Results, log_k_max_bounds
@@ -51,27 +51,26 @@ def test_k_max():
     assert k_max({1: 1.0, 4: None}) == "≥ 1.00"  # a diverged run shows no limit
 
 
-def study(protocol, runs):
-    return Study("", "", protocol.stored(), [{"settings": s.stored(), "result": r} for s, r in runs], True)
-
-
 def sine_findings(relu, gelu, free=9.0, doubled=None, activations=("relu", "gelu"), spread=None):
     """Each argument is k_max at depth 8; it is 2 at depth 2. `spread` is each seed's log error at depth 8."""
-    protocol = replace(sine.PAPER, depths=(2, 8), refine=0, activations=activations)
-    rng, runs = np.random.default_rng(0), []
-    for cell in sine.ladders(protocol):
-        deep = {"free": free, "doubled": doubled or relu}.get(
-            cell.part, gelu if cell.activation == "gelu" else relu
-        )
-        k = deep if cell.depth == 8 else 2
-        k *= math.exp(spread[cell.seed] if cell.depth == 8 else 0) if spread else rng.uniform(0.99, 1.01)
-        runs += [(replace(cell, k=k / 2), {"r2": 1.0}), (replace(cell, k=2 * k), {"r2": 0.8})]
-    ladders = Results(study(protocol, runs))
-    names = {Question.SATURATES: "{}", Question.BEYOND_RELU: "{} beyond"}
-    found = {
-        names[q].format(name): one for (cost, name, q), one in findings(ladders).items() if cost == "path"
-    }
-    return found | {"literal": relu_gains_nothing(ladders, "path")} if "relu" in activations else found
+    protocol = replace(sine.PAPER, depths=(2, 8), activations=activations, arms=())
+    errors = spread or np.random.default_rng(0).uniform(-0.01, 0.01, len(protocol.seeds))
+    by_part = {"free": free, "doubled": doubled or relu}
+
+    def k_max(settings):
+        if settings.depth < 8:
+            return 2
+        usual = gelu if settings.activation == "gelu" else relu
+        return by_part.get(settings.part, usual) * math.exp(errors[settings.seed])
+
+    results = Results(made_up_study(protocol, k_max))
+    found = {}
+    for (cost, activation, question), finding in findings(results).items():
+        if cost == "path":
+            found[activation if question == Question.SATURATES else f"{activation} beyond"] = finding
+    if "relu" in activations:
+        found["literal"] = relu_gains_nothing(results, "path")
+    return found
 
 
 def sine_verdicts(**k_max):
@@ -89,6 +88,17 @@ def test_sine_verdicts():
 def test_a_failure_to_optimise_is_not_saturation():
     assert set(sine_findings(relu=1.5, gelu=1.2).values()) == {(INCONCLUSIVE, (Doubt.WORSE,))}
     assert sine_findings(relu=2.2, gelu=4, free=2.3)["relu"] == (INCONCLUSIVE, (Doubt.NO_HEADROOM,))
+
+
+def test_headroom_is_measured_from_the_largest_budget():
+    """Without a budget k_max is far above that at the smallest one, but barely above that at the largest."""
+
+    def k_max(settings):
+        return 4.2 if settings.part == "free" else max(1, settings.strength / 80)
+
+    protocol = replace(sine.PAPER, depths=(2, 8), activations=("relu",), arms=())
+    found = findings(Results(made_up_study(protocol, k_max)))
+    assert found["path", "relu", Question.SATURATES] == (INCONCLUSIVE, (Doubt.NO_HEADROOM,))
 
 
 def test_doubled_steps_that_leave_room_are_a_doubt():

@@ -1,0 +1,97 @@
+"""A k_max beyond the frequencies tried is only a bound. It must stay one, all the way to the verdicts."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from made_up_sine import made_up_study
+
+from experiments import sine
+from figures._statistics import Claim, Sample, Verdict, average
+from figures.sine._verdicts import Doubt, Question, findings
+from figures.sine.analysis import Results
+from figures.sine.plots import k_max_by_depth
+from figures.sine.tables import analyse
+
+PROTOCOL = replace(
+    sine.QUICK, activations=("relu",), depths=(2, 8), seeds=(0, 1, 2), ks=(1.0, 2.0, 4.0), refine=0
+)
+VALUES = np.array([1.0, 1.1, 0.9, 1.0])
+AT_LEAST = Sample(VALUES, np.full(4, np.inf))
+AT_MOST = Sample(np.full(4, -np.inf), VALUES)
+
+
+def study(shallow, deep):
+    """The true k_max at depth 2 and at depth 8. The frequencies 1 to 4 are tried."""
+    return made_up_study(PROTOCOL, lambda settings: deep if settings.depth == 8 else shallow)
+
+
+def test_a_bound_decides_a_claim_only_on_its_own_side():
+    assert Claim(AT_LEAST, above=0).verdict() == Verdict.SUPPORTED
+    assert Claim(AT_MOST, below=2).verdict() == Verdict.SUPPORTED
+    for claim in (Claim(AT_LEAST, below=2), Claim(AT_LEAST, above=2)):
+        assert claim.verdict() == Verdict.INCONCLUSIVE
+    for claim in (Claim(AT_MOST, above=0), Claim(AT_MOST, below=0)):
+        assert claim.verdict() == Verdict.INCONCLUSIVE
+
+
+def test_arithmetic_keeps_bounds():
+    exact = Sample.exact(VALUES)
+    assert (AT_LEAST - exact).mean == (0, math.inf)
+    assert (exact - AT_LEAST).mean == (-math.inf, 0)
+    assert (exact - AT_MOST).mean == (0, math.inf)
+    assert (AT_LEAST - AT_LEAST).mean == (-math.inf, math.inf)
+    assert average([exact, AT_LEAST]).interval == (exact.interval[0], math.inf)
+    assert average([exact, AT_MOST]).interval == (-math.inf, exact.interval[1])
+
+
+@pytest.mark.parametrize(
+    ("shallow", "deep", "k_max", "ratio", "saturates", "change"),
+    [
+        (3.6, 100, "≥ 4.00", "≥ 1.11", "inconclusive", "at least +11%"),
+        (2.1, 100, "≥ 4.00", "≥ 1.90", "contradicted", "at least +90%"),
+        (0.1, 1.157, "1.16", "≥ 1.16", "inconclusive", "at least +15%"),
+        (1.5, 0.1, "≤ 1.00", "≤ 0.667", "inconclusive", "at most −33%"),
+        (100, 100, "≥ 4.00", "unknown", "inconclusive", "an unknown amount"),
+        (0.1, 0.1, "≤ 1.00", "unknown", "inconclusive", "an unknown amount"),
+        (2, None, "unknown", "unknown", "inconclusive", "an unknown amount"),
+    ],
+)
+def test_a_bound_is_published_as_one(shallow, deep, k_max, ratio, saturates, change):
+    values = analyse(study(shallow, deep)).values
+    assert values["kmax/additive/3/relu/8"] == k_max
+    assert values["ratio/additive/relu/8"].partition(" [")[0] == ratio
+    assert values["verdict/additive/relu"] == saturates
+    assert f"changed k_max by {change} for ReLU;" in " ".join(values["answer"].split())
+
+
+def test_one_seed_beyond_the_grid_makes_the_mean_a_bound():
+    made_up = made_up_study(PROTOCOL, lambda settings: 100 if getattr(settings, "seed", 0) == 1 else 2)
+    assert analyse(made_up).values["kmax/path/80/relu/8"] == "≥ 2.52"  # the cube root of 2·4·2
+
+
+def test_a_bound_does_not_show_that_a_deep_network_did_worse():
+    def diverges_after_1(settings):
+        return None if settings.depth == 8 and settings.k > 1 else 3
+
+    def badly_optimised(made_up):
+        return Results(made_up).badly_optimised("path", 80, "relu", 8)
+
+    assert not badly_optimised(made_up_study(PROTOCOL, diverges_after_1))  # ≥ 1, against 3
+    assert not badly_optimised(study(0.1, 0.1))  # ≤ 1, against ≤ 1
+    assert badly_optimised(study(100, 3))  # 3, against ≥ 4
+    assert badly_optimised(study(3, 0.1))  # ≤ 1, against 3
+
+
+@pytest.mark.parametrize(("at_budget", "doubts"), [(3.5, (Doubt.NO_HEADROOM,)), (3, ())])
+def test_a_bound_without_a_budget_counts_at_its_least(at_budget, doubts):
+    made_up = made_up_study(PROTOCOL, lambda settings: 100 if settings.part == "free" else at_budget)
+    assert findings(Results(made_up))["path", "relu", Question.SATURATES].doubts == doubts
+
+
+def test_a_bound_is_drawn_as_one():
+    ax = k_max_by_depth(Results(study(0.1, 100)), 6.5).axes[0]
+    marks = {line.get_marker(): list(line.get_ydata()) for line in ax.lines if len(line.get_ydata()) == 3}
+    assert marks == {"v": pytest.approx([1, 1, 1]), "^": pytest.approx([4, 4, 4])}
+    assert [text.get_text() for text in ax.texts] == ["higher k was not tried"]

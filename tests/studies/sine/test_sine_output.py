@@ -1,0 +1,136 @@
+"""What the sine command shows: its closing sentences and its figures."""
+
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+import pytest
+from made_up_sine import made_up_study
+from support import ROOT
+
+from experiments import sine
+from experiments.studies import read_study
+from figures import output
+from figures._style import style
+from figures.sine.plots import draw
+from figures.sine.tables import analyse
+from refvarnorm import reference
+
+
+def k_max(settings):
+    """Depth doubles k_max under the additive cost. Under the path cost it helps all but ReLU, by a fifth."""
+    if settings.part == "free":
+        return 100
+    if settings.depth < 8:
+        return 1.75
+    if settings.cost == "additive":
+        return 3.5
+    return 1.75 if settings.activation == "relu" else 2.1
+
+
+def study(**flags):
+    return made_up_study(replace(sine.QUICK, **flags), k_max)
+
+
+def sentences(study):
+    return [" ".join(one.split()) for one in analyse(study).values["answer"].split("\n\n")]
+
+
+def test_a_quick_run_ends_with_four_sentences(monkeypatch, tmp_path, capsys):
+    quick = study()
+    monkeypatch.setattr(output, "draw", lambda *_: {})
+    output.publish(quick, tmp_path)
+    printed = capsys.readouterr().out
+    trained, seen, trust, picture = (" ".join(one.split()) for one in printed.split("\n\n")[-4:])
+    networks = sum("seed" in row for row in quick.rows())
+    assert trained.startswith(f"This study trained {networks} networks of width 128 to fit a sine")
+    assert seen == (
+        "With the additive V held at 3, going from 2 to 8 hidden layers changed k_max by +100% for ReLU, "
+        "+100% for GELU and +100% for SiLU; with the path V held at 80, by 0% for ReLU, +20% for GELU and "
+        "+20% for SiLU."
+    )
+    assert "from one seed" in trust
+    assert "sine-depth.png" in picture
+    assert "no verdict" not in printed
+
+
+def test_the_sentences_follow_the_flags():
+    _, seen, trust = sentences(study(seeds=(1, 2), activations=("gelu",), path_budgets=(10.0, 20.0)))
+    assert seen.endswith("with the path V held fixed (averaging over V = 10 and 20), by +20% for GELU.")
+    assert "from 2 seeds" in trust
+
+    trained, seen, trust = sentences(
+        study(seeds=(1, 2, 3), depths=(8,), activations=("relu",), target="a.py:f")
+    )
+    assert "to fit a.py:f at" in trained
+    assert "at depth 8 k_max was 3.50 for ReLU with the additive V held at 3; and 1.75 for ReLU" in seen
+    assert trust.endswith("over 3 seeds, and the table of k_max gives their 95% intervals.")
+
+    # Under the additive cost, the deep networks are beyond this grid. That leaves their claim open.
+    _, _, trust = sentences(study(seeds=(1, 2, 3), activations=("relu",), ks=(1.0, 2.0)))
+    assert "decide 0 of the 2 claims" in trust
+    _, _, trust = sentences(study(seeds=(1, 2, 3), activations=("relu",)))
+    assert "decide 2 of the 2 claims" in trust
+
+    diverged = made_up_study(sine.QUICK, lambda settings: None if settings.part == "witness" else 2)
+    assert "networks of width 128 (1 diverged) to" in sentences(diverged)[0]
+
+
+STUDIES = {
+    "quick": study,
+    "one depth": lambda: study(depths=(2,), additive_budgets=(1.0, 3.0), path_budgets=(40.0, 80.0)),
+    "paper": lambda: read_study(ROOT / "paper" / "results" / "sine"),
+}
+
+
+@pytest.fixture(scope="module", params=STUDIES)
+def figures(request):
+    with style():
+        drawn = draw(STUDIES[request.param](), 6.5)
+        for figure in drawn.values():
+            figure.draw_without_rendering()
+    return drawn
+
+
+def ticks_in_view(axis):
+    low, high = axis.get_view_interval()
+    return [tick.label1 for tick in axis.get_major_ticks() if low <= tick.get_loc() <= high]
+
+
+@pytest.mark.slow
+def test_no_labels_touch_or_leave_the_figure(figures):
+    for name, figure in figures.items():
+        labels = list(figure.legends)
+        for ax in figure.axes:
+            labels += [ax.title, ax.xaxis.label, ax.yaxis.label, *ax.texts]
+            labels += ticks_in_view(ax.xaxis) + ticks_in_view(ax.yaxis)
+        boxes = {label: label.get_window_extent() for label in labels if label.get_window_extent().width}
+        for label, box in boxes.items():
+            assert figure.bbox.contains(*box.min) and figure.bbox.contains(*box.max), (name, label)
+        for one, other in combinations(boxes, 2):
+            assert not boxes[one].padded(1).overlaps(boxes[other]), (name, one, other)
+
+
+@pytest.mark.slow
+def test_every_figure_is_drawn_and_no_panel_has_a_single_x(figures):
+    assert list(figures) == ["kmax", "depth", "controls", "fits", "amplitudes", "witness"]
+    for name, figure in figures.items():
+        for ax in figure.axes:
+            assert len(ticks_in_view(ax.xaxis)) > 1, (name, ax.get_title())
+
+
+def test_an_activation_with_no_kernel_runs_on_numpy(monkeypatch, tmp_path):
+    def forward(g, s):
+        return np.where(g > 0, g, 0.1 * g)
+
+    def backward(g, s):
+        return np.where(g > 0, 1, 0.1).astype(g.dtype), np.zeros_like(g)
+
+    monkeypatch.setitem(reference.ACTIVATIONS, "leaky", reference.Activation(forward, backward, 1.0))
+    monkeypatch.setattr(output, "publish", lambda *_: None)
+    flags = "--activations leaky --width 4 --steps 5 --depths 1 2 --ks 1 --refine 0 --arms none --jobs 1"
+    sine.main([*flags.split(), "--backend", "numpy", "--out", str(tmp_path)])
+    finished = read_study(tmp_path)
+    assert {row["backend"] for row in finished.rows() if row["part"] != "convex"} == {"numpy"}
+    assert {row["status"] for row in finished.rows() if row["activation"] == "leaky"} == {"ok"}
+    assert "for leaky" in sentences(finished)[1]
