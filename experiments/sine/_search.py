@@ -27,7 +27,18 @@ def bracket(r2: R2ByK) -> tuple[float | None, float | None]:
 
 
 def next_k(r2: R2ByK, p: Protocol) -> float | None:
-    """The frequency that a search tries next, or None if the search is over."""
+    """The frequency that a search tries next, or None if the search is over.
+
+    Parameters
+    ----------
+    r2 : dict
+        The R² at each k tried so far, or None where the run diverged.
+    p : Protocol
+
+    Returns
+    -------
+    float or None
+    """
     learned, failed = bracket(r2)
     if failed is None:
         untried = [k for k in p.ks if k not in r2]
@@ -58,7 +69,18 @@ def reachable(p: Protocol) -> list[float]:
 def run_searches(sweep: Sweep, p: Protocol, keys: dict[float, str]) -> dict[BaseSettings, R2ByK]:
     """Run the whole study in rounds. In each, every search that is not over tries one more frequency.
 
-    `keys` holds the hash of a user's target at each k. For the sine it is empty.
+    Parameters
+    ----------
+    sweep : Sweep
+        It trains the runs that have no stored result.
+    p : Protocol
+    keys : dict
+        The hash of a user's target at each k. For the sine it is empty.
+
+    Returns
+    -------
+    dict
+        Under the settings of each search, the R² at each k that it tried.
     """
     found: dict[BaseSettings, R2ByK] = {search: {} for search in k_max_searches(p)}
     single_runs = [*penalty_sweep(p), *rescaling_runs(p)]  # These need no search, and join the first round.
