@@ -21,8 +21,9 @@ from .training import Run, train
 
 __version__ = "0.2.0"
 
-# Where pickles made with release 0.1 look for their classes.
-sys.modules |= {f"{__name__}._network": network, f"{__name__}._settings": settings}
+# Pickles made with release 0.1 look for their classes under these names.
+sys.modules[f"{__name__}._network"] = network
+sys.modules[f"{__name__}._settings"] = settings
 sys.modules[f"{__name__}._training"] = training
 
 __all__ = [

@@ -3,8 +3,6 @@
 `gradient_variance` checks its arguments. The others are for a monitor in `train`, and take clean arrays.
 """
 
-from collections import defaultdict
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -12,6 +10,7 @@ from . import reference
 from ._backends import chunks
 from .evaluation import checked_problem, require_finite
 from .network import Network
+from .reference import Arrays
 from .settings import Objective
 
 __all__ = ["costs", "gradient_variance", "layer_summary", "probe", "scores"]
@@ -22,8 +21,28 @@ def gradient_variance(net: Network, x: ArrayLike, y: ArrayLike, loss: str = "mse
 
         (1/n) Σ_i ‖d_i‖² − ‖(1/n) Σ_i d_i‖²
 
-    Divide by the batch size for the variance of a minibatch gradient.
+    Parameters
+    ----------
+    net : Network
+    x : array-like of shape (n, n_in)
+    y : array-like of shape (n, n_out) or (n,)
+        The targets or, for cross-entropy, integer labels.
+    loss : {"mse", "cross_entropy"}, default "mse"
 
+    Returns
+    -------
+    float
+        Divide it by the batch size for the variance of a minibatch gradient.
+
+    Raises
+    ------
+    ValueError
+        If an argument is invalid.
+    FloatingPointError
+        If the result overflows.
+
+    Examples
+    --------
     >>> gradient_variance(Network.random(1, 1), [[0.0], [0.0]], [1.0, -1.0])
     4.0
     """
@@ -37,62 +56,118 @@ def gradient_variance(net: Network, x: ArrayLike, y: ArrayLike, loss: str = "mse
 def probe(net: Network, x: np.ndarray, y: np.ndarray, loss: str) -> dict[str, float]:
     """Gradient variances and activation statistics, from one pass forward and one back.
 
-    An example's gradient for a matrix is an outer product dg hᵀ, of squared norm ‖dg‖²‖h‖², so no
-    per-example gradient is ever formed. It runs in float64, because the variance is a difference.
+    It runs in float64, because a variance is a difference of large numbers.
 
+    Parameters
+    ----------
+    net : Network
+    x : ndarray of shape (n, n_in)
+    y : ndarray of shape (n, n_out) or, for cross-entropy, of n integer labels
+    loss : {"mse", "cross_entropy"}
+
+    Returns
+    -------
+    dict of str to float
+        "grad_variance" is `gradient_variance`, and "grad_variance_relative" is that over the squared norm
+        of the mean gradient. "grad_variance_logits" is the variance of the gradient for the outputs f.
+        For each hidden layer l, "activation_l" is the mean of |h|, and "live_l" counts the units whose g
+        is positive for some row.
+
+    Examples
+    --------
     >>> row = probe(Network.random(1, 1, depth=1), np.zeros((2, 1)), np.array([[1.0], [-1.0]]), "mse")
     >>> row["grad_variance"], row["activation_1"], row["live_1"]
     (4.0, 0.0, 0.0)
     """
-    net, n, hidden = net.astype("float64"), len(x), range(1, net.depth + 1)
-    mean: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(()))
+    net = net.astype("float64")
+    mean: Arrays = {}
+    for rows in chunks(len(x)):
+        for name, total in _sums_over_examples(net, x[rows], y[rows], loss).items():
+            mean[name] = mean.get(name, 0.0) + total / len(x)
 
-    def add(name: str, total: np.ndarray) -> None:
-        mean[name] = mean[name] + total / n
-
-    for part in chunks(n):
-        values = reference.layers(net, x[part])
-        df = reference.LOSSES[loss].backward(values["f"], y[part]) * len(values["f"])
-        grads, rows = reference.layers_backward(net, values, df)
-        squares = row_squares(df) * (row_squares(values[f"h{net.depth}"]) + 1)
-        for l in hidden:
-            squares += row_squares(rows[f"g{l}"]) * (row_squares(values[f"h{l - 1}"]) + 1)
-            squares += row_squares(rows[f"r{l}"])
-            add(f"|h{l}|", np.abs(values[f"h{l}"]).sum())
-            add(f"on{l}", (values[f"g{l}"] > 0).sum(axis=0))
-        add("squares", squares.sum())
-        add("logit squares", row_squares(df).sum())
-        for key in grads:
-            add(key, grads[key])
-
-    mean_squared = sum(np.sum(mean[key] ** 2) for key in net.arrays)
-    variance = np.maximum(mean["squares"] - mean_squared, 0)
+    squared_norm_of_mean = sum(np.sum(mean[key] ** 2) for key in net.arrays)
+    variance = np.maximum(mean["squared norm"] - squared_norm_of_mean, 0)
+    # The gradient for b_out is the gradient for f.
+    variance_of_df = np.maximum(mean["squared norm of df"] - np.sum(mean["b_out"] ** 2), 0)
     result = {
         "grad_variance": variance,
-        "grad_variance_relative": variance / mean_squared,
-        "grad_variance_logits": np.maximum(mean["logit squares"] - np.sum(mean["b_out"] ** 2), 0),
+        "grad_variance_relative": variance / squared_norm_of_mean,
+        "grad_variance_logits": variance_of_df,
     }
-    for l in hidden:
-        result[f"activation_{l}"] = mean[f"|h{l}|"] / net.widths[l - 1]
-        result[f"live_{l}"] = np.sum(mean[f"on{l}"] > 0)
+    for l, width in enumerate(net.widths, start=1):
+        result[f"activation_{l}"] = mean[f"|h{l}|"] / width
+        result[f"live_{l}"] = np.sum(mean[f"g{l} > 0"] > 0)
     return {name: float(value) for name, value in result.items()}
+
+
+def _sums_over_examples(net: Network, x: np.ndarray, y: np.ndarray, loss: str) -> Arrays:
+    """The sums of the per-example gradients, of their squared norms, and of each layer's activity.
+
+    An example's gradient for a matrix and its bias is the outer product of dg with (h, 1). Its squared norm
+    is ‖dg‖² (‖h‖² + 1), so no per-example gradient is ever formed.
+    """
+    values = reference.layers(net, x)
+    df = reference.LOSSES[loss].backward(values["f"], y) * len(x)  # of each example's loss, not of the mean
+    sums, per_example = reference.layers_backward(net, values, df)
+    squared_norms = row_squares(df) * (row_squares(values[f"h{net.depth}"]) + 1)
+    for l in range(1, net.depth + 1):
+        squared_norms += row_squares(per_example[f"g{l}"]) * (row_squares(values[f"h{l - 1}"]) + 1)
+        squared_norms += row_squares(per_example[f"r{l}"])
+        sums[f"|h{l}|"] = np.abs(values[f"h{l}"]).sum()
+        sums[f"g{l} > 0"] = (values[f"g{l}"] > 0).sum(axis=0)
+    sums["squared norm"] = squared_norms.sum()
+    sums["squared norm of df"] = row_squares(df).sum()
+    return sums
+
+
+def row_squares(z: np.ndarray) -> np.ndarray:
+    """The squared norm of each row."""
+    return np.einsum("ij,ij->i", z, z)
 
 
 @np.errstate(all="ignore")
 def costs(net: Network) -> dict[str, float]:
-    """Both exact costs. The one that is not being trained may overflow, which is no divergence.
+    """Both exact costs.
 
+    Parameters
+    ----------
+    net : Network
+
+    Returns
+    -------
+    dict of str to float
+        "V_additive", which is NaN for hidden layers of unequal widths, and "V_path". An overflow is no
+        error here, because the cost that is not being trained may overflow in a healthy run.
+
+    Examples
+    --------
     >>> costs(Network({"u1": [[2]], "b1": [-1], "r1": [0], "a": [[3]], "b_out": [0]}))
     {'V_additive': 12.0, 'V_path': 9.0}
     """
-    additive = reference.variation(net, "additive") if len(set(net.widths)) == 1 else np.nan
+    has_one_width = len(set(net.widths)) == 1
+    additive = reference.variation(net, "additive") if has_one_width else np.nan
     return {"V_additive": additive, "V_path": reference.variation(net, "path")}
 
 
 @np.errstate(all="ignore")
 def scores(prefix: str, f: np.ndarray, y: np.ndarray, loss: str) -> dict[str, float]:
-    """The loss of the outputs f and, for cross-entropy, their accuracy.
+    """The loss of a network's outputs and, for cross-entropy, their accuracy.
 
+    Parameters
+    ----------
+    prefix : str
+        The start of each key, such as "test".
+    f : ndarray of shape (n, n_out)
+    y : ndarray of shape (n, n_out) or, for cross-entropy, of n integer labels
+    loss : {"mse", "cross_entropy"}
+
+    Returns
+    -------
+    dict of str to float
+        "<prefix>_loss" and, for cross-entropy, "<prefix>_accuracy".
+
+    Examples
+    --------
     >>> scores("test", np.array([[99.0, 0.0], [99.0, 0.0]]), np.array([0, 1]), "cross_entropy")
     {'test_loss': 49.5, 'test_accuracy': 0.5}
     """
@@ -102,23 +177,34 @@ def scores(prefix: str, f: np.ndarray, y: np.ndarray, loss: str) -> dict[str, fl
     return result
 
 
-def row_squares(z: np.ndarray) -> np.ndarray:
-    return np.einsum("ij,ij->i", z, z)
-
-
 def layer_summary(net: Network) -> dict[str, dict[str, float]]:
-    """The ℓ1 and ℓ2 norms of each layer's weights and biases together, and the range of its s.
+    """The size of each layer's parameters.
 
+    Parameters
+    ----------
+    net : Network
+
+    Returns
+    -------
+    dict of str to dict
+        For the layers "1" to "L" and the readout "out", the norms "l1" and "l2" of the weights and biases
+        together. A hidden layer also has "s_min", "s_median" and "s_max", of its units' scales.
+
+    Examples
+    --------
     >>> layer_summary(Network({"u1": [[2]], "b1": [-1], "r1": [0], "a": [[3]], "b_out": [-4]}))["out"]
     {'l1': 7.0, 'l2': 5.0}
     """
+    w = net.arrays
     summary = {}
-    for name in [*map(str, range(1, net.depth + 1)), "out"]:
-        keys = ("a", "b_out") if name == "out" else (f"u{name}", f"b{name}")
-        theta = np.concatenate([net.arrays[key].ravel() for key in keys]).astype(np.float64)
-        summary[name] = {"l1": float(np.abs(theta).sum()), "l2": float(np.linalg.norm(theta))}
-        if name != "out":
-            s = reference.scale(net.arrays[f"r{name}"])
-            for label, statistic in (("min", np.min), ("median", np.median), ("max", np.max)):
-                summary[name][f"s_{label}"] = float(statistic(s))
+    for l in range(1, net.depth + 1):
+        s = reference.scale(w[f"r{l}"])
+        scales = {"s_min": float(s.min()), "s_median": float(np.median(s)), "s_max": float(s.max())}
+        summary[str(l)] = _norms(w[f"u{l}"], w[f"b{l}"]) | scales
+    summary["out"] = _norms(w["a"], w["b_out"])
     return summary
+
+
+def _norms(matrix: np.ndarray, bias: np.ndarray) -> dict[str, float]:
+    theta = np.concatenate([matrix.ravel(), bias]).astype(np.float64)
+    return {"l1": float(np.abs(theta).sum()), "l2": float(np.linalg.norm(theta))}

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _checks as check
-from .reference import ACTIVATIONS, MIN_SCALE
+from .reference import ACTIVATIONS, MIN_SCALE, Arrays
 
 MAX_DEPTH = 1_000
 MAX_UNITS = 100_000
@@ -17,11 +17,13 @@ MAX_PARAMETERS = 100_000_000
 
 
 def layer_widths(width: Any, depth: int | None) -> list[int]:
-    """From one width and a depth, which is 2 by default, or from a sequence of widths."""
-    if isinstance(width, str) or not isinstance(width, Sequence | np.ndarray):
-        depth = check.integer("depth", 2 if depth is None else depth, 1, MAX_DEPTH)
+    """Each hidden layer's width, from a sequence of widths, or from one width and a depth (2 by default)."""
+    is_sequence = isinstance(width, Sequence | np.ndarray) and not isinstance(width, str)
+    if not is_sequence:
+        depth = 2 if depth is None else check.integer("depth", depth, 1, MAX_DEPTH)
         return [check.integer("width", width, 1, MAX_UNITS)] * depth
-    if depth not in (None, check.integer("the number of widths", len(width), 1, MAX_DEPTH)):
+    check.integer("the number of widths", len(width), 1, MAX_DEPTH)
+    if depth is not None and depth != len(width):
         raise ValueError(f"depth is {depth!r} and width lists {len(width)} layers; expected as many")
     return [check.integer(f"width[{l}]", size, 1, MAX_UNITS) for l, size in enumerate(width)]
 
@@ -30,23 +32,28 @@ def shapes(
     n_in: int, n_out: int, width: int | Sequence[int], depth: int | None = None
 ) -> dict[str, tuple[int, ...]]:
     """The name and shape of every array, in order. Sizes past the limits are refused."""
-    sizes = [check.integer("n_in", n_in, 1), *layer_widths(width, depth)]
+    fan_in = check.integer("n_in", n_in, 1)
+    widths = layer_widths(width, depth)
     n_out = check.integer("n_out", n_out, 1, MAX_UNITS)
     result: dict[str, tuple[int, ...]] = {}
-    for l in range(1, len(sizes)):
-        result |= {f"u{l}": (sizes[l], sizes[l - 1]), f"b{l}": (sizes[l],), f"r{l}": (sizes[l],)}
-    result |= {"a": (n_out, sizes[-1]), "b_out": (n_out,)}
+    for l, units in enumerate(widths, start=1):
+        result[f"u{l}"] = (units, fan_in)
+        result[f"b{l}"] = (units,)
+        result[f"r{l}"] = (units,)
+        fan_in = units
+    result["a"] = (n_out, fan_in)
+    result["b_out"] = (n_out,)
     count = sum(math.prod(shape) for shape in result.values())
     if count > MAX_PARAMETERS:
         raise ValueError(
-            f"n_in={n_in}, n_out={n_out}, width={max(sizes[1:])} and depth={len(sizes) - 1} make "
+            f"n_in={n_in}, n_out={n_out}, width={max(widths)} and depth={len(widths)} make "
             f"{count:,} parameters; the limit is {MAX_PARAMETERS:,}"
         )
     return result
 
 
 def require_one_width(widths: Sequence[int]) -> None:
-    """What the additive cost asks of a network."""
+    """Refuse hidden layers of unequal widths, on which the additive cost is not defined."""
     if len(set(widths)) > 1:
         raise ValueError(
             f"the hidden layers have widths {tuple(widths)}, but the additive V pairs unit j of each layer "
@@ -65,44 +72,48 @@ class Network:
         g_l = u_l h_{l-1} + b_l     s_l = softplus(r_l) + 1e-3     h_l = σ(s_l g_l) / s_l
         f = a h_L + b_out
 
-    `arrays` maps "u1", "b1", "r1", ..., "uL", "bL", "rL", "a" and "b_out" to arrays, with matrices
-    stored as (out, in). They are checked and copied. The network is float32 if they all are, and
-    float64 otherwise. `activation` names σ: "relu", "gelu" (the exact form) or "silu".
-    `columns` may name the inputs. A data frame's columns are then matched to them by name.
+    Parameters
+    ----------
+    arrays : mapping of str to array-like
+        "u1", "b1", "r1", ..., "uL", "bL", "rL", "a" and "b_out", with matrices stored as (out, in). They
+        are copied. The network is float32 if they all are, and float64 otherwise.
+    activation : {"relu", "gelu", "silu"}, default "relu"
+        σ. GELU is the exact form. `reference.ACTIVATIONS` also has the sine experiment's two controls.
+    columns : sequence of str, optional
+        The names of the inputs. A data frame's columns are then matched to them by name.
 
+    Attributes
+    ----------
+    arrays : dict of str to ndarray
+    activation : str
+    columns : tuple of str, or None
+    n_in, n_out : int
+    depth : int
+        L, the number of hidden layers.
+    widths : tuple of int
+        The width of each hidden layer.
+    width : int
+        Their one width. Reading it is a ValueError if they differ.
+    dtype : numpy.dtype
+
+    Raises
+    ------
+    ValueError
+        If an array is missing, has the wrong shape or is not finite, or the network is past a size limit.
+
+    Examples
+    --------
     >>> Network.random(3, 2, width=5, depth=4)
     Network(n_in=3, n_out=2, width=5, depth=4, activation='relu', dtype='float64')
     """
 
-    columns: tuple[str, ...] | None = None
+    columns: tuple[str, ...] | None = None  # also for pickles of release 0.1, which lack it
 
     def __init__(
         self, arrays: Mapping[str, Any], activation: str = "relu", columns: Sequence[str] | None = None
     ) -> None:
         self.activation = check.choice("activation", activation, ACTIVATIONS)
-        check.instance("arrays", arrays, Mapping)  # type: ignore[type-abstract]
-        given = {key: check.as_array(f"arrays[{key!r}]", value) for key, value in arrays.items()}
-        depth = max(1, sum(bool(re.fullmatch(r"u\d+", str(key))) for key in given))
-        matrices = [f"u{l}" for l in range(1, depth + 1)]
-        for key in [*matrices, "a"]:
-            if key not in given or given[key].ndim != 2 or given[key].size == 0:
-                found = f"has shape {given[key].shape}" if key in given else "is missing"
-                raise ValueError(f"arrays[{key!r}] {found}; expected an (out, in) matrix")
-        expected = shapes(given["u1"].shape[1], len(given["a"]), [len(given[key]) for key in matrices])
-        if given.keys() != expected.keys():
-            raise ValueError(
-                f"arrays do not make a network of depth {depth}: missing "
-                f"{[key for key in expected if key not in given]}, "
-                f"unexpected {[key for key in given if key not in expected]}"
-            )
-        for key, shape in expected.items():
-            if given[key].shape != shape:
-                raise ValueError(
-                    f"arrays[{key!r}] has shape {given[key].shape}; expected {shape}, since matrices are "
-                    "(out, in) and each layer reads the one below"
-                )
-        dtype = np.float32 if all(array.dtype.type is np.float32 for array in given.values()) else np.float64
-        self.arrays = {key: check.finite(f"arrays[{key!r}]", given[key], dtype).copy() for key in expected}
+        self.arrays = _checked_arrays(arrays)
         if columns is not None:
             self.columns = check.names("columns", columns, self.n_in)
 
@@ -120,13 +131,37 @@ class Network:
         knots: bool = False,
         near_identity: float | None = None,
     ) -> "Network":
-        """A float64 network with He weights, N(0, 2/fan-in), an N(0, 1/width) readout and zero biases.
+        """A network with He weights, N(0, 2/fan-in), an N(0, 1/width) readout and zero biases.
 
-        width: that of all `depth` hidden layers (2 by default), or a sequence with each one's.
-        scale: the starting s of every unit.
-        knots: for one input. First-layer weights are ±1, and their kinks spread evenly over [-1, 1].
-        near_identity: if given, layers 2 to L start at the identity plus this multiple of He weights.
+        Parameters
+        ----------
+        n_in, n_out : int
+            The numbers of inputs and outputs.
+        width : int or sequence of int, default 128
+            The width of every hidden layer, or of each one.
+        depth : int, optional
+            The number of hidden layers. It is 2 by default, or the length of a sequence of widths.
+        activation : {"relu", "gelu", "silu"}, default "relu"
+        seed : int, default 0
+        scale : float, default 1
+            The starting s of every unit.
+        knots : bool, default False
+            For one input: the first layer's weights are ±1, and its kinks spread evenly over [-1, 1].
+        near_identity : float, optional
+            If given, layers 2 to L start at the identity plus this multiple of He weights.
 
+        Returns
+        -------
+        Network
+            In float64.
+
+        Raises
+        ------
+        ValueError
+            If an argument is invalid, or the network would be past a size limit.
+
+        Examples
+        --------
         >>> Network.random(784, 10, width=(256, 128, 64)).widths
         (256, 128, 64)
         """
@@ -135,17 +170,20 @@ class Network:
         r = r_for_scale(check.real("scale", scale, MIN_SCALE, strict=True))
         if near_identity is not None:
             check.real("near_identity", near_identity)
-        for l in range(1, len(arrays) // 3 + 1):
+        if knots and n_in != 1:
+            raise ValueError(f"n_in is {n_in}; expected 1 with knots=True")
+
+        for l in range(1, _depth(arrays) + 1):
             units, fan_in = arrays[f"u{l}"].shape
             u = rng.normal(0, math.sqrt(2 / fan_in), (units, fan_in))
             if l > 1 and near_identity is not None:
                 u = np.eye(units, fan_in) + near_identity * u
             arrays[f"u{l}"] = u
-            arrays[f"r{l}"] += r
-        arrays["a"] = rng.normal(0, math.sqrt(1 / units), (n_out, units))
+            arrays[f"r{l}"][:] = r
+        last_width = arrays["a"].shape[1]
+        arrays["a"] = rng.normal(0, math.sqrt(1 / last_width), (n_out, last_width))
         if knots:
-            if n_in != 1:
-                raise ValueError(f"n_in is {n_in}; expected 1 with knots=True")
+            # Cut [-1, 1] into a piece for each unit, and put its kink at a random place in that piece.
             units = len(arrays["u1"])
             kinks = 2 * (np.arange(units) + rng.random(units)) / units - 1
             arrays["u1"] = np.sign(arrays["u1"])
@@ -153,8 +191,23 @@ class Network:
         return cls(arrays, activation)
 
     def astype(self, dtype: DTypeLike) -> "Network":
-        """A copy in "float32" or "float64".
+        """A copy in another precision.
 
+        Parameters
+        ----------
+        dtype : {"float32", "float64"}, or the NumPy dtype
+
+        Returns
+        -------
+        Network
+
+        Raises
+        ------
+        ValueError
+            If the dtype is any other, or a weight is too large for it.
+
+        Examples
+        --------
         >>> Network.random(1, 1).astype("float32").dtype
         dtype('float32')
         """
@@ -186,7 +239,7 @@ class Network:
 
     @property
     def depth(self) -> int:
-        return len(self.arrays) // 3
+        return _depth(self.arrays)
 
     @property
     def dtype(self) -> np.dtype:
@@ -204,3 +257,48 @@ def checked(net: Any) -> Network:
     """A freshly validated copy. Users may edit `net.arrays`, and compiled code checks no bounds."""
     check.instance("net", net, Network)
     return Network(net.arrays, net.activation, net.columns)
+
+
+def _depth(arrays: Arrays) -> int:
+    """Each hidden layer has three arrays, and the readout has two."""
+    return len(arrays) // 3
+
+
+def _checked_arrays(arrays: Mapping[str, Any]) -> Arrays:
+    """Finite copies of the arrays, in order and in one dtype, if they make a network."""
+    check.instance("arrays", arrays, Mapping)  # type: ignore[type-abstract]
+    given = {key: check.as_array(f"arrays[{key!r}]", value) for key, value in arrays.items()}
+    expected = _shapes_that_the_matrices_imply(given)
+    for key, shape in expected.items():
+        if given[key].shape != shape:
+            raise ValueError(
+                f"arrays[{key!r}] has shape {given[key].shape}; expected {shape}, since matrices are "
+                "(out, in) and each layer reads the one below"
+            )
+    all_float32 = all(array.dtype.type is np.float32 for array in given.values())
+    dtype = np.float32 if all_float32 else np.float64
+    return {key: check.finite(f"arrays[{key!r}]", given[key], dtype).copy() for key in expected}
+
+
+def _shapes_that_the_matrices_imply(given: Arrays) -> dict[str, tuple[int, ...]]:
+    """The shape that each array must have. A missing or unexpected array is refused."""
+    hidden_keys = [key for key in given if re.fullmatch(r"u\d+", str(key))]
+    depth = max(1, len(hidden_keys))
+    hidden = [_matrix(given, f"u{l}") for l in range(1, depth + 1)]
+    readout = _matrix(given, "a")
+    expected = shapes(n_in=hidden[0].shape[1], n_out=len(readout), width=[len(u) for u in hidden])
+    missing = [key for key in expected if key not in given]
+    unexpected = [key for key in given if key not in expected]
+    if missing or unexpected:
+        raise ValueError(
+            f"arrays do not make a network of depth {depth}: missing {missing}, unexpected {unexpected}"
+        )
+    return expected
+
+
+def _matrix(given: Arrays, key: str) -> np.ndarray:
+    if key not in given:
+        raise ValueError(f"arrays[{key!r}] is missing; expected an (out, in) matrix")
+    if given[key].ndim != 2 or given[key].size == 0:
+        raise ValueError(f"arrays[{key!r}] has shape {given[key].shape}; expected an (out, in) matrix")
+    return given[key]

@@ -4,6 +4,9 @@ Samples are rows, `dz` is the derivative of the objective with respect to z, and
 function stands above its backward one. docs/gradients.md derives each line in the same symbols.
 Nothing here checks its arguments: `rv.forward`, `rv.variation` and `rv.value_and_grad` do that first.
 
+The experiments key their stored results by what these functions compute. An edit that changes a value
+therefore trains the runs again, and an edit to a comment does not.
+
 >>> import refvarnorm as rv
 >>> net = rv.Network({"u1": [[2]], "b1": [-1], "r1": [0], "a": [[3]], "b_out": [0]})
 >>> layers(net, np.array([[1.0]]))["f"], variation(net, "additive"), variation(net, "path")
@@ -20,7 +23,7 @@ import numpy as np
 from numpy import ndarray
 from scipy.special import expit, log_softmax, ndtr, softmax
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # for annotations only: those modules import this one
     from .network import Network
     from .settings import AdamW, Objective
 
@@ -113,28 +116,35 @@ ACTIVATIONS = {
 
 def layers(net: Network, x: ndarray) -> Arrays:
     """Every intermediate value: h0 = x, then s, g and h of each layer, then the output f."""
-    w, values, h = net.arrays, {"h0": x}, x
+    w = net.arrays
+    h = x
+    values = {"h0": h}
     for l in range(1, net.depth + 1):
         s = scale(w[f"r{l}"])
         g = h @ w[f"u{l}"].T + w[f"b{l}"]
         h = ACTIVATIONS[net.activation].forward(g, s)
         values |= {f"s{l}": s, f"g{l}": g, f"h{l}": h}
-    return values | {"f": h @ w["a"].T + w["b_out"]}
+    values["f"] = h @ w["a"].T + w["b_out"]
+    return values
 
 
 def layers_backward(net: Network, values: Arrays, df: ndarray) -> tuple[Arrays, Arrays]:
     """The gradient of each array, and beside it each layer's dg and dr with a row for each sample."""
-    w, rows = net.arrays, Arrays()
+    w = net.arrays
     grads = {"a": df.T @ values[f"h{net.depth}"], "b_out": df.sum(axis=0)}
+    per_sample = {}
     dh = df @ w["a"]
     for l in range(net.depth, 0, -1):
         dh_dg, dh_ds = ACTIVATIONS[net.activation].backward(values[f"g{l}"], values[f"s{l}"])
-        dg, dr = dh * dh_dg, dh * dh_ds * scale_backward(w[f"r{l}"])
-        grads |= {f"u{l}": dg.T @ values[f"h{l - 1}"], f"b{l}": dg.sum(axis=0), f"r{l}": dr.sum(axis=0)}
-        rows |= {f"g{l}": dg, f"r{l}": dr}
+        dg = dh * dh_dg
+        dr = dh * dh_ds * scale_backward(w[f"r{l}"])
+        grads[f"u{l}"] = dg.T @ values[f"h{l - 1}"]
+        grads[f"b{l}"] = dg.sum(axis=0)
+        grads[f"r{l}"] = dr.sum(axis=0)
+        per_sample |= {f"g{l}": dg, f"r{l}": dr}
         if l > 1:
             dh = dg @ w[f"u{l}"]
-    return grads, rows
+    return grads, per_sample
 
 
 def forward(net: Network, x: ndarray) -> ndarray:
@@ -165,8 +175,8 @@ def cross_entropy_backward(f: ndarray, y: ndarray) -> ndarray:
 LOSSES = {"mse": Pair(mse, mse_backward), "cross_entropy": Pair(cross_entropy, cross_entropy_backward)}
 
 
-# Costs, as functions of the magnitudes m = |θ|. Forward is V, with the cost q of each layer's units.
-# Backward is ∂V/∂m, and in it dq is ∂V/∂q.
+# Costs, as functions of the magnitudes m = |θ|. Forward is V, with the cost q or p of each layer's units.
+# Backward is ∂V/∂m, in a shape that broadcasts to that of m. In it, dq is ∂V/∂q and dp is ∂V/∂p.
 
 
 def additive(m: Arrays, L: int) -> tuple[float, list[ndarray]]:
@@ -180,7 +190,8 @@ def additive_backward(m: Arrays, L: int, q: list[ndarray]) -> dict[str, Any]:
     dq = m["a"].sum(axis=0)
     dm = {"a": 1 + q[L], "b_out": 1}
     for l in range(L, 0, -1):
-        dm |= {f"u{l}": dq[:, None], f"b{l}": dq}
+        dm[f"u{l}"] = dq[:, None]
+        dm[f"b{l}"] = dq
     return dm
 
 
@@ -195,14 +206,15 @@ def path_backward(m: Arrays, L: int, p: list[ndarray]) -> dict[str, Any]:
     dp = m["a"].sum(axis=0)
     dm = {"a": p[L], "b_out": 1}
     for l in range(L, 0, -1):
-        dm |= {f"u{l}": dp[:, None] * p[l - 1], f"b{l}": dp}
+        dm[f"u{l}"] = dp[:, None] * p[l - 1]
+        dm[f"b{l}"] = dp
         dp = dp @ m[f"u{l}"]
     return dm
 
 
 def lasso(m: Arrays, L: int) -> tuple[float, list[ndarray]]:
     """The experiments' control: the plain ℓ1 norm, which is sparse but knows nothing of paths."""
-    return float(sum(map(np.sum, m.values()))), []
+    return float(sum(np.sum(magnitude) for magnitude in m.values())), []
 
 
 def lasso_backward(m: Arrays, L: int, q: list[ndarray]) -> dict[str, Any]:
@@ -218,39 +230,56 @@ COSTS = {
 
 def magnitudes(net: Network, eps: float = 0.0) -> Arrays:
     """|θ|, read as √(θ² + eps), for every array but the scales r, which cost nothing."""
-    return {key: np.sqrt(z * z + eps) if eps else np.abs(z) for key, z in net.arrays.items() if key[0] != "r"}
+    m = {}
+    for key, theta in net.arrays.items():
+        if not key.startswith("r"):
+            m[key] = np.sqrt(theta * theta + eps) if eps else np.abs(theta)
+    return m
 
 
 def variation(net: Network, cost: str, eps: float = 0.0) -> float:
-    return COSTS[cost].forward(magnitudes(net, eps), net.depth)[0]
+    V, _ = COSTS[cost].forward(magnitudes(net, eps), net.depth)
+    return V
 
 
 def variation_backward(net: Network, cost: str, eps: float = 0.0) -> Arrays:
     """∂V/∂θ = ∂V/∂|θ| · sign(θ), for each array θ."""
-    w, m = net.arrays, magnitudes(net, eps)
-    dm = COSTS[cost].backward(m, net.depth, COSTS[cost].forward(m, net.depth)[1])
-    sign = {key: w[key] / m[key] if eps else np.sign(w[key]) for key in m}
-    return {key: dm[key] * sign[key] if key in m else np.zeros_like(w[key]) for key in w}
+    m = magnitudes(net, eps)
+    _, unit_costs = COSTS[cost].forward(m, net.depth)
+    dm = COSTS[cost].backward(m, net.depth, unit_costs)
+    dV = {}
+    for key, theta in net.arrays.items():
+        if key in m:
+            sign = theta / m[key] if eps else np.sign(theta)
+            dV[key] = dm[key] * sign
+        else:
+            dV[key] = np.zeros_like(theta)
+    return dV
 
 
 # The objective.
 
 
 def gradient(net: Network, x: ndarray, y: ndarray, objective: Objective) -> tuple[float, float, Arrays]:
-    """The loss, the objective, and the objective's gradient."""
+    """The loss, the objective, and the objective's gradient.
+
+    The loss sees c times the network's output. With a penalty c is 1, and with a budget B it is B/V.
+    """
     values = layers(net, x)
     if objective.budget is None:
-        eps, c = objective.eps, 1.0
+        eps = objective.eps
         V = variation(net, objective.cost, eps) if objective.lam else 0.0
+        c = 1.0
     else:
-        eps, V = 0.0, variation(net, objective.cost)
+        eps = 0.0
+        V = variation(net, objective.cost)
         c = objective.budget / V if V else math.nan
     f = c * values["f"]
     loss = LOSSES[objective.loss].forward(f, y)
 
     df = LOSSES[objective.loss].backward(f, y)
     grads, _ = layers_backward(net, values, c * df)
-    # What one more unit of V adds to the objective.
+    # The price is the derivative of the objective with respect to V.
     price = objective.lam if objective.budget is None else float(-np.sum(df * f) / V)
     if price:
         dV = variation_backward(net, objective.cost, eps)
@@ -266,12 +295,13 @@ def adamw(arrays: Arrays, grads: Arrays, m: Arrays, v: Arrays, t: int, lr: float
     beta1, beta2 = optimizer.betas
     for key, theta in arrays.items():
         d = grads[key]
-        decay = 0.0 if key[0] == "r" else optimizer.weight_decay
+        decay = 0.0 if key.startswith("r") else optimizer.weight_decay
         if optimizer.decoupled:
             theta = theta * (1 - lr * decay)
         else:
             d = d + decay * theta
         m[key] = beta1 * m[key] + (1 - beta1) * d
         v[key] = beta2 * v[key] + (1 - beta2) * d * d
-        m_hat, v_hat = m[key] / (1 - beta1**t), v[key] / (1 - beta2**t)
+        m_hat = m[key] / (1 - beta1**t)
+        v_hat = v[key] / (1 - beta2**t)
         arrays[key] = theta - lr * m_hat / (np.sqrt(v_hat) + optimizer.eps)

@@ -5,15 +5,34 @@ from dataclasses import dataclass
 from . import _checks as check
 from .reference import COSTS, LOSSES
 
+# Both classes store their numbers as Python floats, because a NumPy float64 would promote a float32 network.
+# They are frozen, so they do that through object.__setattr__.
+
 
 @dataclass(frozen=True)
 class Objective:
-    """loss(f) + lam·V or, with a budget B, loss(f·B/V).
+    """What to minimise: loss(f) + lam·V or, with a budget B, loss(f·B/V).
 
-    loss: "mse", the mean over samples and outputs, or "cross_entropy", from logits and integer labels.
-    cost: which V, "additive" or "path". "lasso", the plain ℓ1 norm, is a control.
-    eps: the penalty's V reads |z| as √(z² + eps); 0 is exact. A budget always uses the exact V.
+    Parameters
+    ----------
+    loss : {"mse", "cross_entropy"}, default "mse"
+        The squared error is a mean over samples and outputs. Cross-entropy takes logits and integer labels.
+    cost : {"additive", "path", "lasso"}, default "additive"
+        Which V. "lasso" is the plain ℓ1 norm.
+    lam : float, default 0
+        The weight λ of the penalty.
+    eps : float, default 1e-8
+        The penalty reads |z| as √(z² + eps), so 0 is exact. A budget always uses the exact V.
+    budget : float, optional
+        The V at which to hold the network, in place of a penalty.
 
+    Raises
+    ------
+    ValueError
+        If a value is invalid, or both `lam` and `budget` are given.
+
+    Examples
+    --------
     >>> Objective("cross_entropy", cost="path", lam=1e-5)
     Objective(loss='cross_entropy', cost='path', lam=1e-05, eps=1e-08, budget=None)
     """
@@ -27,7 +46,6 @@ class Objective:
     def __post_init__(self) -> None:
         check.choice("loss", self.loss, LOSSES)
         check.choice("cost", self.cost, COSTS)
-        # Python floats, because a NumPy float64 would promote a float32 network.
         object.__setattr__(self, "lam", check.real("lam", self.lam))
         object.__setattr__(self, "eps", check.smoothing(self.eps))
         if self.budget is not None:
@@ -38,14 +56,31 @@ class Objective:
 
 @dataclass(frozen=True)
 class AdamW:
-    """The rule of torch.optim.AdamW. At step t, with gradient d:
+    """How to minimise: the rule of torch.optim.AdamW. At step t, with gradient d:
 
         m ← β₁ m + (1 − β₁) d        v ← β₂ v + (1 − β₂) d²
         θ ← (1 − lr·weight_decay) θ − lr·m/(1 − β₁ᵗ) / (√(v/(1 − β₂ᵗ)) + eps)
 
-    decoupled: False is L2, which adds weight_decay·θ to d instead. Neither kind of decay touches r.
-    schedule: "constant", or "cosine": a linear warm-up over 5% of the steps, then cosine decay.
+    Parameters
+    ----------
+    lr : float, default 1e-3
+        The learning rate, or its peak under the cosine schedule.
+    betas : (float, float), default (0.9, 0.999)
+    eps : float, default 1e-8
+    weight_decay : float, default 0
+        It applies to every array but the scales r.
+    decoupled : bool, default True
+        False is Adam with L2, which adds weight_decay·θ to d instead of shrinking θ.
+    schedule : {"constant", "cosine"}, default "constant"
+        "cosine" is a linear warm-up over 5% of the steps, and then a cosine decay.
 
+    Raises
+    ------
+    ValueError
+        If a value is invalid.
+
+    Examples
+    --------
     >>> AdamW(1e-2, weight_decay=1e-3, decoupled=False).betas  # Adam with L2
     (0.9, 0.999)
     """

@@ -3,12 +3,29 @@
 from .files import PathLike, as_path, existing_file, read_npz, write_npz
 from .network import Network, checked
 
-FORMAT_VERSION = 2  # adds "columns". A network without them is written as version 1, which any release reads.
+# Version 2 adds "columns". A network without them is written as version 1, which every release reads.
+FORMAT_VERSION = 2
 
 
 def save(net: Network, path: PathLike) -> None:
-    """Write `net` to exactly this path. A file already there is replaced whole or not at all.
+    """Write a network to a file.
 
+    Parameters
+    ----------
+    net : Network
+    path : str or path-like
+        The file's exact name; no suffix is added. A file already there is replaced whole or not at all,
+        and keeps its permissions.
+
+    Raises
+    ------
+    ValueError
+        If an argument is invalid.
+    OSError
+        If the file cannot be written.
+
+    Examples
+    --------
     >>> save(Network.random(3, 2), "net.npz")
     """
     net = checked(net)
@@ -19,8 +36,26 @@ def save(net: Network, path: PathLike) -> None:
 
 
 def load(path: PathLike) -> Network:
-    """Read a network that `save` wrote, in the dtype that it had.
+    """Read a network that `save` wrote, in this release or an earlier one. Nothing is unpickled.
 
+    Parameters
+    ----------
+    path : str or path-like
+
+    Returns
+    -------
+    Network
+        In the dtype that it had.
+
+    Raises
+    ------
+    FileNotFoundError
+        If there is no such file.
+    ValueError
+        If the file is damaged, too large, not a network, or of a later format.
+
+    Examples
+    --------
     >>> save(Network.random(3, 2, width=(8, 4)), "net.npz")
     >>> load("net.npz").widths
     (8, 4)
@@ -39,7 +74,9 @@ def load(path: PathLike) -> Network:
             "A newer refvarnorm may read it"
         )
     activation = arrays.pop("activation").tolist()
-    columns = arrays.pop("columns").ravel().tolist() if "columns" in arrays else None
+    columns = None
+    if "columns" in arrays:
+        columns = arrays.pop("columns").ravel().tolist()
     try:
         return Network(arrays, activation, columns)
     except ValueError as error:

@@ -1,4 +1,4 @@
-"""The training run: its history, its stopping and its going on, around a backend's steps."""
+"""The training run: its history, its early stopping, and going on from an earlier run."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -13,7 +13,8 @@ from tqdm import tqdm
 from . import _backends as backends
 from . import _checks as check
 from . import reference
-from ._schedules import Batches, learning_rates, ramped
+from ._descent import Descent, NotFinite
+from ._schedules import Batches
 from .diagnostics import costs, scores
 from .evaluation import checked_inputs, checked_problem
 from .network import Network
@@ -29,7 +30,7 @@ Monitor = Callable[[Network], Mapping[str, float] | None]
 
 @dataclass(frozen=True)
 class Names:
-    """The columns of the training x and y, where those were data frames."""
+    """The column labels of the training x and y, where those were data frames."""
 
     x: tuple[Any, ...] | None
     y: tuple[Any, ...] | None
@@ -54,8 +55,19 @@ class Checkpoint:
 
 @dataclass(frozen=True)
 class Run:
-    """The trained network, and the history as {column: 1-D array}. Give it to `train` to go on.
+    """The result of `train`. Give it to `train` in place of a network to go on.
 
+    Attributes
+    ----------
+    network : Network
+        The trained network.
+    history : dict of str to ndarray
+        Columns with an entry for each recorded step. They are "step"; "loss" and "objective", each a mean
+        over the batches since the previous entry; and the exact "V_additive" and "V_path". Validation
+        adds "val_loss" and, for cross-entropy, "val_accuracy".
+
+    Examples
+    --------
     >>> problem = [0.0, 1.0], [1.0, 0.0], Objective(), AdamW()
     >>> run = train(Network.random(1, 1), *problem, steps=2, backend="numpy")
     >>> train(run, *problem, steps=1, backend="numpy").history["step"]
@@ -87,173 +99,292 @@ def train(
     progress: bool = False,
     sample_weight: ArrayLike | None = None,
 ) -> Run:
-    """Minimise the objective, starting from `net`. With a budget, the result has V = budget.
+    """Minimise the objective, starting from `net`. No argument is changed.
 
-    net: a Network, or a Run to go on from, with its moments, step count, batch order and history.
-        `steps` are then further steps, over which a cosine schedule starts afresh.
-    batch_size: None is the full batch. Minibatches run through a fresh shuffle, drawn from `seed`,
-        for each epoch.
-    validation: (x, y), scored at each row of the history.
-    lam_ramp: λ rises linearly to `objective.lam`, and reaches it at this step.
-    record_every: steps between rows of the history; by default a tenth of the run. The last step
-        always has a row.
-    monitor: called with the network at each row. It may return further columns.
-    patience: stop after so many rows with no lower "val_loss", and return the best network.
-    keep_zeros: entries of u and a that are exactly 0 stay 0.
-    progress: show a bar on standard error.
-    sample_weight: batches draw each row of x in proportion to its weight.
+    Parameters
+    ----------
+    net : Network or Run
+        A Run goes on with its Adam moments, step count, batch order and history.
+    x : array-like of shape (n, n_in)
+        The inputs. A data frame's labels become the network's `columns`, unless it has some already.
+    y : array-like of shape (n, n_out) or (n,)
+        The targets or, for cross-entropy, integer labels.
+    objective : Objective
+        What to minimise. With a budget, the result has V = budget.
+    optimizer : AdamW
+        The update rule. A cosine schedule spans the steps of this call.
+    steps : int, default 1000
+        The number of steps to take, beyond those of a Run.
+    batch_size : int, optional
+        The rows in each step; by default, all. Each epoch has a fresh shuffle.
+    seed : int, default 0
+        The seed of the shuffles.
+    validation : (x, y), optional
+        Held-out data, scored for each row of the history.
+    backend : {"numba", "numpy", "autograd"}, default "numba"
+        What computes the steps.
+    lam_ramp : int, default 0
+        λ rises linearly from 0, and reaches `objective.lam` at this step.
+    record_every : int, optional
+        Steps between rows of the history; by default, a tenth of `steps`. The last step always has a row.
+    monitor : callable, optional
+        Called with the network for each row. It returns a dict of further columns, or None.
+    patience : int, optional
+        Stop after so many rows with no lower "val_loss", and return the best network.
+    keep_zeros : bool, default False
+        Whether entries of u and a that are exactly 0 stay 0.
+    progress : bool, default False
+        Whether to show a bar on standard error.
+    sample_weight : array-like of shape (n,), optional
+        Batches draw each row in proportion to its weight.
 
-    The history has "step"; "loss" and "objective", each a mean over the batches since the previous
-    row; and the exact "V_additive" and "V_path" at that step. Validation adds "val_loss" and, for
-    cross-entropy, "val_accuracy". Divergence is a FloatingPointError, whose `run` ends at the last row.
+    Returns
+    -------
+    Run
+        The trained network and the history.
 
+    Raises
+    ------
+    ValueError
+        If an argument is invalid.
+    FloatingPointError
+        If training diverges. The error's `run` is the run up to its last row.
+
+    Examples
+    --------
     >>> x = np.linspace(-1, 1, 20)
     >>> run = train(Network.random(1, 1), x, x**2, Objective(budget=5), AdamW(), steps=2, backend="numpy")
     >>> run.history["step"], run.history["V_additive"]
     (array([1, 2]), array([5., 5.]))
     """
-    given = net if isinstance(net, Run) else Run(net, {})
-    saved = given._checkpoint
-    names = Names(check.column_names(x), check.column_names(y))
-    if saved is not None:
-        x, y = saved.names.match(x, y)
-        names = Names(saved.names.x or names.x, saved.names.y or names.y)
-    columns = check.labels_as_names(names.x) or check.labels_as_names(check.column_names(x))
-    net, x, y = checked_problem(given.network, x, y, objective)
-    net.columns = net.columns or columns
-    if objective.budget is not None:
-        require_proportional(net, objective.cost)
+    # Check the arguments.
+    start = net if isinstance(net, Run) else Run(net, {})
+    net, x, y, names = _checked_start(start, x, y, objective)
     check.instance("optimizer", optimizer, AdamW)
     check.choice("backend", backend, backends.MODULES)
     steps = check.integer("steps", steps, 1)
-    size = len(x) if batch_size is None else min(len(x), check.integer("batch_size", batch_size, 1))
+    batch_size = len(x) if batch_size is None else min(len(x), check.integer("batch_size", batch_size, 1))
     batches = Batches(len(x), check.integer("seed", seed, 0), check.weights(sample_weight, len(x)))
     lam_ramp = check.integer("lam_ramp", lam_ramp, 0)
-    every = math.ceil(steps / 10) if record_every is None else check.integer("record_every", record_every, 1)
+    if record_every is None:
+        record_every = math.ceil(steps / 10)
+    record_every = check.integer("record_every", record_every, 1)
     held_out = None if validation is None else checked_validation(validation, names, net, objective.loss)
-    if monitor is not None and not callable(monitor):
-        raise ValueError(f"monitor is {monitor!r}; expected a function of the network")
-    if patience is not None:
-        check.integer("patience", patience, 1)
-        if held_out is None:
-            raise ValueError("patience needs validation=(x, y), whose loss it watches")
+    _check_monitor_and_patience(monitor, patience, held_out is not None)
     job = backends.Job(x, y, objective, optimizer, check.boolean("keep_zeros", keep_zeros))
 
-    def measure(net: Network) -> Row:
-        if held_out is None:
-            return costs(net)
-        f = backends.forward(backend, net, held_out[0])
-        return costs(net) | scores("val", f, held_out[1], objective.loss)
-
+    # Take up the earlier run, if there is one.
     stepper = backends.stepper(backend, net, job)
-    first, batches = resume(given, stepper, batches, objective)
-    rows = [dict(zip(given.history, row, strict=True)) for row in zip(*given.history.values(), strict=True)]
-    rows = [row for row in rows if row["step"] <= first]  # patience leaves rows past its best network
-    last = best = Run(net, {}, saved)
-    lowest = measure(net)["val_loss"] if patience and first else math.inf
-    waited = 0
-    work = (size + 8) * (sum(array.size for array in net.arrays.values()) + 1000)
-    per_call = max(1, WORK_PER_CALL // work) if backend == "numba" else 1
+    earlier_steps, batches = resume(start, stepper, batches, objective)
+    steps_per_call = _steps_per_call(backend, net, batch_size)
+    descent = Descent(stepper, job, batches, batch_size, lam_ramp, steps_per_call, steps, earlier_steps)
+    rows = _rows_up_to(earlier_steps, start.history)
+    latest = Run(net, {}, start._checkpoint)
+    stopping = _EarlyStopping(patience, best=latest)
+    if patience is not None and earlier_steps > 0:
+        stopping.lowest_loss = _measure(net, held_out, objective.loss, backend)["val_loss"]
 
+    # Descend, and record a row, until the steps or the patience run out.
     with tqdm(total=steps, unit="step", disable=not progress) as bar:
-        for start in range(0, steps, every):
-            stop, totals = min(start + every, steps), np.zeros(2)
-            for done in range(start, stop, per_call):
-                t = np.arange(done, min(done + per_call, stop)) + 1
-                lrs = learning_rates(optimizer, t, steps)
-                lams = ramped(objective.lam, first + t, lam_ramp)
-                log = stepper.advance(first + done, batches.take(len(t), size), lrs, lams)
-                if len(log) < len(t):
-                    raise diverged(first + t[len(log)], first + steps, job, finished(last, rows))
-                totals += log.sum(axis=0)
-                bar.update(len(t))
-
-            current = at_budget(Network(stepper.arrays, net.activation, net.columns), objective)
-            loss, value = totals / (stop - start)
-            row = {"step": first + stop, "loss": loss, "objective": value} | measure(current)
-            if not (np.isfinite(row.get("val_loss", 0)) and np.isfinite(current.arrays["a"]).all()):
-                raise diverged(first + stop, first + steps, job, finished(last, rows))
+        while descent.taken < steps and not stopping.is_due():
+            try:
+                loss, value = descent.advance(record_every, bar.update)
+                current = at_budget(Network(stepper.arrays, net.activation, net.columns), objective)
+                row = {"step": descent.step, "loss": loss, "objective": value}
+                row |= _measure(current, held_out, objective.loss, backend)
+                if not np.isfinite(row.get("val_loss", 0)) or not np.isfinite(current.arrays["a"]).all():
+                    raise NotFinite(descent.step)
+            except NotFinite as failure:
+                raise diverged(failure.step, earlier_steps + steps, job, finished(latest, rows)) from None
             rows.append(row | further_columns(monitor, current, row))
-            state = Checkpoint(first + stop, stepper.arrays, stepper.m, stepper.v, batches, names)
-            last = Run(current, {}, deepcopy(state))
+            checkpoint = Checkpoint(descent.step, stepper.arrays, stepper.m, stepper.v, batches, names)
+            latest = Run(current, {}, deepcopy(checkpoint))
+            stopping.observe(latest, row)
             bar.set_postfix({name: row[name] for name in ("loss", "val_loss") if name in row}, refresh=False)
-
-            if patience is None or row["val_loss"] < lowest:
-                best, lowest, waited = last, row.get("val_loss", math.inf), 0
-            elif (waited := waited + 1) == patience:
-                break
-    return finished(best, rows)
+    return finished(stopping.best, rows)
 
 
-def finished(run: Run, rows: list[Row]) -> Run:
-    """The run with these rows as its history. A column that some rows lack is NaN there."""
-    shapes = {name: np.shape(value) for row in rows for name, value in row.items()}
-    gaps = {name: np.full(shape, np.nan) for name, shape in shapes.items()}
-    history = {name: np.array([row.get(name, gap) for row in rows]) for name, gap in gaps.items()}
-    return replace(run, history=history)
+# Checking the arguments.
 
 
-def resume(run: Run, stepper: backends.Stepper, fresh: Batches, objective: Objective) -> tuple[int, Batches]:
-    """Put the run's state into the stepper. Returns the steps taken so far, and the batches to come."""
-    saved, net = run._checkpoint, run.network
-    if saved is None:
-        if run.history:
-            raise ValueError("the Run holds no optimiser state to go on from; give run.network")
-        return 0, fresh
-    if {key: z.shape for key, z in saved.m.items()} != {key: z.shape for key, z in net.arrays.items()}:
-        raise ValueError("the Run's network has changed its shape since it was trained; give run.network")
-    rescaled = at_budget(Network(saved.arrays), objective).arrays
-    edited = not all(np.array_equal(z, rescaled[key]) for key, z in net.arrays.items())
-    for key in net.arrays:
-        stepper.m[key][...] = saved.m[key]
-        stepper.v[key][...] = saved.v[key]
-        if not edited:
-            stepper.arrays[key][...] = saved.arrays[key]
-    return saved.step, deepcopy(saved.batches) if saved.batches.draws_like(fresh) else fresh
-
-
-def further_columns(monitor: Monitor | None, net: Network, row: Row) -> Row:
-    columns = None if monitor is None else monitor(net)
-    try:
-        columns = dict({} if columns is None else columns)
-    except (TypeError, ValueError):
-        raise ValueError(f"monitor returned {columns!r}; expected a dict of columns, or None") from None
-    if taken := sorted(columns.keys() & row.keys()):
-        raise ValueError(f"monitor returned the column {taken[0]!r}, which the history has; rename it")
-    return columns
-
-
-def diverged(step: int, steps: int, job: backends.Job, run: Run) -> FloatingPointError:
-    """At the first step the rate has done nothing yet, so the cause lies in the data or the start."""
-    net, objective = run.network, job.objective
-    cause = "the loss, a weight or a squared gradient is not finite; try a lower lr"
-    if step == 1:
-        cause = f"the start overflows {net.dtype}"
-    cause += f". The inputs reach {np.abs(job.x).max():.2g} and the targets {np.abs(job.y).max():.2g}"
-    cause += "; standardise any that are far from 1"
-    if step == 1 and (objective.lam or objective.budget):
-        with np.errstate(all="ignore"):
-            V = reference.variation(net.astype("float64"), objective.cost)
-        cause += f". The starting {objective.cost} V is {V:.2g}"
-        cause += "; near_identity keeps that small in a deep network"
-    error: Any = FloatingPointError(f"training diverged at step {step} of {steps}: {cause}")
-    error.run = run
-    return error
+def _checked_start(
+    start: Run, x: Any, y: Any, objective: Objective
+) -> tuple[Network, np.ndarray, np.ndarray, Names]:
+    """A copy of the network, x and y as arrays, and the labels that later frames must have."""
+    names = Names(check.column_names(x), check.column_names(y))
+    if start._checkpoint is not None:
+        earlier = start._checkpoint.names
+        x, y = earlier.match(x, y)
+        names = Names(earlier.x or names.x, earlier.y or names.y)
+    columns = check.labels_as_names(names.x) or check.labels_as_names(check.column_names(x))
+    net, x, y = checked_problem(start.network, x, y, objective)
+    if net.columns is None:
+        net.columns = columns
+    if objective.budget is not None:
+        require_proportional(net, objective.cost)
+    return net, x, y, names
 
 
 def checked_validation(pair: object, names: Names, net: Network, loss: str) -> tuple[np.ndarray, np.ndarray]:
+    """The validation x and y as arrays, with their columns in the order of the training data."""
     if not isinstance(pair, tuple | list) or len(pair) != 2:
         raise ValueError(f"validation is of type {type(pair).__name__}; expected a pair (x, y)")
     x, y = names.match(pair[0], pair[1], "validation ")
     x = checked_inputs(net, x, "validation x")
-    return x, check.targets(y, len(x), net.n_out, loss, net.dtype, "validation y")
+    y = check.targets(y, len(x), net.n_out, loss, net.dtype, "validation y")
+    return x, y
+
+
+def _check_monitor_and_patience(monitor: object, patience: object, has_validation: bool) -> None:
+    if monitor is not None and not callable(monitor):
+        raise ValueError(f"monitor is {monitor!r}; expected a function of the network")
+    if patience is not None:
+        check.integer("patience", patience, 1)
+        if not has_validation:
+            raise ValueError("patience needs validation=(x, y), whose loss it watches")
+
+
+# Starting.
+
+
+def resume(run: Run, stepper: backends.Stepper, fresh: Batches, objective: Objective) -> tuple[int, Batches]:
+    """Put the run's state into the stepper. Returns the steps taken so far, and the batches to come."""
+    saved = run._checkpoint
+    if saved is None:
+        if run.history:
+            raise ValueError("the Run holds no optimiser state to go on from; give run.network")
+        return 0, fresh
+    arrays = run.network.arrays
+    if _shapes(saved.m) != _shapes(arrays):
+        raise ValueError("the Run's network has changed its shape since it was trained; give run.network")
+    # The checkpoint has the readout before a budget rescaled it, so it continues the run bit for bit.
+    # But if the network has been edited since, or the budget has changed, the network is the start.
+    rescaled = at_budget(Network(saved.arrays), objective).arrays
+    is_unchanged = all(np.array_equal(arrays[key], rescaled[key]) for key in arrays)
+    for key in arrays:
+        stepper.m[key][...] = saved.m[key]
+        stepper.v[key][...] = saved.v[key]
+        if is_unchanged:
+            stepper.arrays[key][...] = saved.arrays[key]
+    batches = deepcopy(saved.batches) if saved.batches.draws_like(fresh) else fresh
+    return saved.step, batches
+
+
+def _shapes(arrays: Arrays) -> dict[str, tuple[int, ...]]:
+    return {key: array.shape for key, array in arrays.items()}
+
+
+def _steps_per_call(backend: str, net: Network, batch_size: int) -> int:
+    if backend != "numba":
+        return 1
+    parameters = sum(array.size for array in net.arrays.values())
+    # The constants stand for the work that a step has however small its batch and its network are.
+    work_per_step = (batch_size + 8) * (parameters + 1000)
+    return max(1, WORK_PER_CALL // work_per_step)
+
+
+# The history.
+
+
+def _rows_up_to(step: int, history: Arrays) -> list[Row]:
+    """The rows of an earlier history, less any that early stopping recorded after its best network."""
+    rows = [dict(zip(history, values, strict=True)) for values in zip(*history.values(), strict=True)]
+    return [row for row in rows if row["step"] <= step]
+
+
+def _measure(net: Network, held_out: tuple[np.ndarray, np.ndarray] | None, loss: str, backend: str) -> Row:
+    """Both costs, and the scores on the validation data."""
+    if held_out is None:
+        return costs(net)
+    x, y = held_out
+    return costs(net) | scores("val", backends.forward(backend, net, x), y, loss)
+
+
+def further_columns(monitor: Monitor | None, net: Network, row: Row) -> Row:
+    """What the monitor adds to this row."""
+    returned = None if monitor is None else monitor(net)
+    if returned is None:
+        return {}
+    try:
+        columns = dict(returned)
+    except (TypeError, ValueError):
+        raise ValueError(f"monitor returned {returned!r}; expected a dict of columns, or None") from None
+    taken = columns.keys() & row.keys()
+    if taken:
+        raise ValueError(f"monitor returned the column {min(taken)!r}, which the history has; rename it")
+    return columns
+
+
+def finished(run: Run, rows: list[Row]) -> Run:
+    """The run with these rows as its history. A column that some rows lack is NaN there."""
+    shapes = {}
+    for row in rows:
+        for name, value in row.items():
+            shapes[name] = np.shape(value)
+    history = {}
+    for name, shape in shapes.items():
+        missing = np.full(shape, np.nan)
+        history[name] = np.array([row.get(name, missing) for row in rows])
+    return replace(run, history=history)
+
+
+# Stopping.
+
+
+@dataclass
+class _EarlyStopping:
+    """The run with the lowest validation loss so far. With no patience, that is simply the latest run."""
+
+    patience: int | None
+    best: Run
+    lowest_loss: float = math.inf
+    rows_since_best: int = 0
+
+    def observe(self, run: Run, row: Row) -> None:
+        if self.patience is None:
+            self.best = run
+        elif row["val_loss"] < self.lowest_loss:
+            self.best = run
+            self.lowest_loss = row["val_loss"]
+            self.rows_since_best = 0
+        else:
+            self.rows_since_best += 1
+
+    def is_due(self) -> bool:
+        return self.rows_since_best == self.patience
+
+
+def diverged(step: int, steps: int, job: backends.Job, run: Run) -> FloatingPointError:
+    """The error for a run that diverged at this step, with its likely causes."""
+    objective = job.objective
+    if step == 1:  # the learning rate has done nothing yet
+        cause = f"the start overflows {run.network.dtype}"
+    else:
+        cause = "the loss, a weight or a squared gradient is not finite; try a lower lr"
+    sentences = [
+        f"training diverged at step {step} of {steps}: {cause}",
+        f"The inputs reach {np.abs(job.x).max():.2g} and the targets {np.abs(job.y).max():.2g}; "
+        "standardise any that are far from 1",
+    ]
+    if step == 1 and (objective.lam or objective.budget):
+        with np.errstate(all="ignore"):
+            V = reference.variation(run.network.astype("float64"), objective.cost)
+        sentences.append(
+            f"The starting {objective.cost} V is {V:.2g}; near_identity keeps that small in a deep network"
+        )
+    error: Any = FloatingPointError(". ".join(sentences))
+    error.run = run
+    return error
+
+
+# Budgets.
 
 
 @np.errstate(all="ignore")
 def require_proportional(net: Network, cost: str) -> None:
-    """What `at_budget` asks of a cost."""
-    silent = Network(net.arrays | {key: 0 * net.arrays[key] for key in ("a", "b_out")})
-    if reference.variation(silent, cost) > 0:
+    """Refuse a cost that `at_budget` cannot set, because it is not proportional to the readout."""
+    zeros = {key: np.zeros_like(net.arrays[key]) for key in ("a", "b_out")}
+    if reference.variation(Network(net.arrays | zeros), cost) > 0:
         raise ValueError(f"the {cost} V is not proportional to the readout, as a budget needs; give lam")
 
 
