@@ -101,7 +101,7 @@ def shade_untried(ax: Axes, highest: float) -> None:
     low, high = ax.get_ylim()
     if not low < highest < high:
         return
-    top = max(high, highest * (highest / low) ** 0.2)
+    top = high * (high / low) ** 0.12  # room for the words, above all that is drawn
     ax.axhspan(highest, top, color="#EEEEEE", linewidth=0, zorder=0)
     ax.text(0.03, 0.97, "higher k was not tried", transform=ax.transAxes, va="top", color=GREY, fontsize=7)
     ax.set_ylim(low, top)

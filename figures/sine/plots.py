@@ -28,6 +28,7 @@ from ._panels import (
 from ._summary import percent_change
 from .analysis import Results, least_path_cost
 
+TITLED_PANEL = 1.8  # inches: the least width of a panel of `k_max_by_depth`, whose titles are long
 PALE = "#BBBBBB"
 TARGET: dict[str, Any] = {"color": PALE, "linewidth": 2.2, "label": "target"}
 CONTROL_NAMES = {"steep": "steeper ReLU", "gentle": "gentler GELU"}
@@ -57,7 +58,11 @@ def k_max_by_depth(results: Results, width: float) -> Figure:
     protocol = results.protocol
     has_ratios = "relu" in protocol.activations and len(protocol.depths) > 1
     has_third_panel = has_ratios and len(protocol.path_budgets) > 1
-    figure, axes = spaced_panels(width, 1, 3 if has_third_panel else 2, 2.2)
+    count = 3 if has_third_panel else 2
+    if width / count >= TITLED_PANEL:
+        figure, axes = spaced_panels(width, 1, count, 2.2)
+    else:
+        figure, axes = spaced_panels(width, count, 1, 1.9)
 
     for ax, cost in zip(axes[:2], COSTS, strict=True):
         budget = protocol.budgets(cost)[0]
@@ -121,7 +126,7 @@ def draw_ratios_over_relus(ax: Axes, results: Results, width: float) -> None:
 
 def set_title(ax: Axes, title: str, width: float) -> None:
     """A title that is wrapped to its panel's share of the figure's width."""
-    ax.set_title(wrapped(title, 1.3 * ax.get_position().width * width))
+    ax.set_title(wrapped(title, 1.1 * ax.get_position().width * width))
 
 
 def k_max_by_budget(results: Results, width: float) -> Figure:
@@ -203,8 +208,8 @@ def fits(results: Results, width: float) -> Figure:
             draw_curve(curves, result["curve"], color=look(i)["color"], linewidth=0.8)
             up_to_4k = result["spectrum"][: round(8 * k) + 1]
             frequencies = np.arange(len(up_to_4k)) / 2
-            style = look(i) | {"linewidth": 0.6, "markersize": 2, "label": f"depth {depth}"}
-            spectra.plot(frequencies, np.maximum(up_to_4k, 1e-4 * size), **style)
+            shown = np.maximum(up_to_4k, 1e-4 * size)  # A logarithmic axis cannot show 0.
+            spectra.plot(frequencies, shown, linewidth=0.6, markersize=2, label=f"depth {depth}", **look(i))
         curves.set_title(f"{named(activation)}, {cost} V = {budget:g}")
         curves.set(xlabel="x", ylabel=f"f(x), at k = {k:g}", xticks=[-1, 0, 1])
         spectra.set(xlabel="frequency", ylabel="amplitude", ylim=(7e-5 * size, 2 * size))
@@ -281,7 +286,7 @@ def rescaling(results: Results, width: float) -> Figure:
             shift = 1.04 ** (i - 1)  # so that no depth hides another
             ks = [settings.k * shift for settings, _ in runs]
             path_costs = [result["V_path"] for _, result in runs]
-            dots = look(i) | {"linestyle": "", "markersize": 2.5, "markeredgewidth": 0}
+            dots: dict[str, Any] = look(i) | {"linestyle": "", "markersize": 2.5, "markeredgewidth": 0}
             ax.plot(ks, path_costs, label=f"depth {depth}", **dots)
         if not protocol.target:
             between = np.geomspace(learned_ks[0], learned_ks[-1], 20)
