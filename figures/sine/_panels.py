@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from .._statistics import Sample
-from .._style import GREY, log_axis, panels
+from .._style import GREY, LETTER, log_axis, panels
 from .analysis import ceiling
 
 K_MAX = r"$k_\mathrm{max}$"
@@ -109,7 +109,8 @@ def shade_untried(ax: Axes, highest: float) -> None:
 
 def name_places(ax: Axes, names: Sequence[str]) -> None:
     """An x axis of names, at 0, 1, 2 and so on. They stand upright if they would not fit in a row."""
-    fit_in_a_row = len(names) * max(map(len, names)) <= 28
+    inches = ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi
+    fit_in_a_row = LETTER * sum(map(len, names)) <= inches
     ax.set_xticks(range(len(names)), names, rotation=0 if fit_in_a_row else 90)
     ax.set_xlim(-0.5, len(names) - 0.5)
 
