@@ -1,8 +1,8 @@
 """Reading new rows for a fitted model, in the way that its training file was read."""
 
 import re
-import unicodedata
 from collections import Counter
+from collections.abc import Iterator
 from typing import IO, Any
 
 import numpy as np
@@ -11,6 +11,7 @@ import pandas as pd
 from ..commands import note
 from ._cells import (
     NOT_AVAILABLE,
+    SUMMARY_LABEL,
     Column,
     checked_unit,
     choose_decimals,
@@ -18,11 +19,11 @@ from ._cells import (
     to_dates,
     to_numbers,
 )
-from ._sheet import Row, Sheet, choose_encoding
+from ._sheet import Row, Sheet, choose_encoding, tidy
 from ._table import NUMBER, as_text
 
 # A model that was fitted in Python has no format. Its file is taken to be one that pandas reads by default.
-PANDAS_FORMAT = {"encoding": "", "separator": ",", "row_names": False, "columns": {}}
+PANDAS_FORMAT: dict[str, Any] = {"encoding": "", "separator": ",", "row_names": False, "columns": {}}
 PANDAS_NUMBER = {"kind": "number", "decimal": "point", "unit": ""}
 BOOLEANS = {"true": "1", "false": "0"}
 
@@ -58,8 +59,11 @@ class NewRows:
                 self.decimals[j] = decimal or (number["decimal"] if same_separator else None)
                 self.units[j] = number["unit"]
 
-        self.first_unknown: dict[int, str] = {}
-        self.unknown_counts: Counter[int] = Counter()
+        # For each kind of doubtful row: how many there were, and a remark on the first.
+        self.counts: Counter[str] = Counter()
+        self.first_remarks: dict[str, str] = {}
+        self.rows_read = 0
+        self.last_row: Row = (self.sheet.header_number, [])
 
     def find_headings(self, needed: list[int]) -> dict[int, str]:
         """The file's name for each needed column of the model."""
@@ -84,6 +88,8 @@ class NewRows:
     def frame(self, rows: list[Row]) -> pd.DataFrame:
         """These rows, with every column of the training table. Dropped ones get a placeholder."""
         cells = self.sheet.columns(rows, self.headings.values())
+        self.rows_read += len(rows)
+        self.last_row = rows[-1]
         if None in self.decimals.values():
             shown = choose_decimals(cells[self.headings[j]] for j in self.decimals)
             self.decimals = {j: known or shown[self.headings[j]] for j, known in self.decimals.items()}
@@ -97,6 +103,10 @@ class NewRows:
                 values[j] = self.numbers(j, cells[self.headings[j]])
             else:
                 values[j] = self.categories(j, cells[self.headings[j]])
+        empty = np.all([is_missing(values[j]) for j in self.headings], axis=0)
+        if self.headings and empty.any():
+            first = rows[empty.argmax()][0]
+            self.count(empty, "", f"row {first} is empty in every column that the model uses")
         return pd.DataFrame(values).set_axis(self.labels, axis=1)
 
     def numbers(self, j: int, column: Column) -> np.ndarray:
@@ -119,7 +129,7 @@ class NewRows:
         # The encoder lists a column's values only if none was rare, and has inputs only for those it uses.
         seen = self.formats.get(self.names[j], {}).get("values") or self.columns[j].levels
         levels = set(seen or [one.level for one in self.inputs[j]])
-        spellings = {unicodedata.normalize("NFC", level): level for level in levels}
+        spellings = {tidy(level): level for level in levels}
         meanings = {}
         for cell in set(column.cells):
             if cell in spellings:
@@ -133,14 +143,29 @@ class NewRows:
         values = np.array([meanings[cell] for cell in column.cells], dtype=object)
         unknown = np.array([value != "" and value not in levels for value in values])
         if seen and unknown.any():
-            self.first_unknown.setdefault(j, column.first(unknown))
-            self.unknown_counts[j] += int(unknown.sum())
+            self.count(unknown, column.name, f"{column.first(unknown)}, a value that was not in training")
         return values
 
-    def note_unknown_categories(self) -> None:
-        for j, first in self.first_unknown.items():
-            count = self.unknown_counts[j]
-            note(f"{first}, a value that was not in training. Rows with such values: {count:,}.")
+    def count(self, doubtful: np.ndarray, kind: str, remark: str) -> None:
+        self.counts[kind] += int(doubtful.sum())
+        self.first_remarks.setdefault(kind, remark)
+
+    def remarks(self) -> Iterator[str]:
+        """What the user should know about the rows that were read."""
+        for kind, remark in self.first_remarks.items():
+            yield f"{remark}. Such rows are predicted too: {self.counts[kind]:,} in all."
+        number, cells = self.last_row
+        skipped = number - self.sheet.header_number - self.rows_read
+        if skipped:
+            yield f"blank lines and repeats of the header get no prediction: {skipped:,} in all."
+        # A label in one of the training columns is more likely a category.
+        unused = [cell for name, cell in zip(self.sheet.names, cells, strict=False) if name not in self.names]
+        if any(SUMMARY_LABEL.fullmatch(cell.strip()) for cell in unused):
+            yield f"the last row, {number}, may hold totals or averages. It is predicted too."
+
+
+def is_missing(values: np.ndarray) -> np.ndarray:
+    return values == "" if values.dtype == object else np.isnan(values)
 
 
 def as_pandas_reads(cell: str, levels: set[str]) -> str:

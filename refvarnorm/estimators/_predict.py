@@ -22,7 +22,7 @@ from . import load_model
 from ._cells import MARKS, plain_number
 from ._new_rows import NewRows
 from ._output import writable
-from ._sheet import FORMAT_VERSION, Sheet, is_empty
+from ._sheet import FORMAT_VERSION, Sheet
 
 # A chunk is limited in both ways, so that memory depends on neither the length nor the width of the file.
 MOST_ROWS = 10_000
@@ -80,22 +80,11 @@ def write_predictions(model: Any, file: IO[bytes], output: IO[str], arguments: a
     widest = max(len(sheet.names), len(model.encoding_.columns), len(model.encoding_.inputs), len(names))
     size = max(1, min(MOST_ROWS, MOST_CELLS // widest))
     rows = sheet.rows()
-    written = 0
-    empty = 0
-    last = sheet.header_number
     while chunk := list(islice(rows, size)):
         copied = [[inert(cells[i]) for _, cells in chunk] for i in kept]
         writer.writerows(zip(*copied, *predictions(model, new.frame(chunk)), strict=True))
-        written += len(chunk)
-        empty += sum(is_empty(cells) for _, cells in chunk)
-        last = chunk[-1][0]
-
-    new.note_unknown_categories()
-    if empty:
-        note(f"Rows with only empty cells, which get a prediction like any other: {empty:,}.")
-    skipped = last - sheet.header_number - written
-    if skipped:
-        note(f"Blank lines or repeats of the header between the rows, which get no prediction: {skipped:,}.")
+    for remark in new.remarks():
+        note(remark)
 
 
 @contextmanager

@@ -35,6 +35,11 @@ def folded(name: str) -> str:
     return " ".join(unicodedata.normalize("NFC", name).casefold().split())
 
 
+def tidy(cell: str) -> str:
+    """The cell without differences that cannot be seen: outer spaces, no-break spaces, split accents."""
+    return unicodedata.normalize("NFC", cell.strip().replace("\xa0", " "))
+
+
 def decodes(file: IO[bytes], encoding: str) -> bool:
     """Whether the whole file is text in this encoding."""
     decoder = codecs.getincrementaldecoder(encoding)()
@@ -210,7 +215,7 @@ class Sheet:
 
         self.row_names = row_names and has_row_names(self.header, self.body)
         headings = ["", *self.header] if self.row_names else self.header
-        headings = [" ".join(unicodedata.normalize("NFC", cell).split()) for cell in headings]
+        headings = [" ".join(tidy(cell).split()) for cell in headings]
         self.names = [heading or f"{UNNAMED}{i}" for i, heading in enumerate(headings)]
 
         # Separators may trail after the last named column, but a lone long row may hide a stray separator.
@@ -219,14 +224,25 @@ class Sheet:
         common = [length for length, count in counts.items() if count > 1 or len(counts) == 1]
         self.lengths = {length for length in [*common, len(headings)] if length >= shortest}
 
+    def is_header(self, cells: list[str]) -> bool:
+        if cells[0].strip() != self.header[0].strip():  # this settles most rows quickly
+            return False
+        return list(map(folded, cells)) == list(map(folded, self.header))
+
+    def looks_like_data(self, name: str) -> bool:
+        """Whether this heading is a number, or comes again in its column."""
+        i = self.names.index(name)
+        below = [cells[i] for cells in self.body if len(cells) > i and not self.is_header(cells)]
+        return bool(re.fullmatch(r"[-+\d.,eE ]*\d", name)) or name in map(tidy, below)
+
     def lacks_header(self) -> bool:
-        """Whether most of the header's cells look like data: they are numbers, or come again below."""
-        like_data = 0
-        for i, cell in enumerate(self.header):
-            comes_again = any(cells[i : i + 1] == [cell] for cells in self.body if cells != self.header)
-            if cell.strip() and (comes_again or re.fullmatch(r"[-+\d.,eE ]*\d ?", cell)):
-                like_data += 1
-        return like_data >= len(self.header) / 2
+        """Whether most headings look like data. Whole numbers in order, such as years, are headings."""
+        numbers = [int(name) for name in self.names if re.fullmatch(r"\d{1,9}", name)]
+        in_order = sorted(set(numbers)) in (numbers, numbers[::-1])
+        if in_order and len(numbers) > max(2, len(self.names) / 2):
+            return False
+        first = self.names[:SAMPLE]
+        return sum(self.looks_like_data(name) for name in first) >= len(first) / 2
 
     def matches(self, wanted: str) -> list[str]:
         """The columns of this name, or else those that differ from it only in case or spacing."""
@@ -237,16 +253,16 @@ class Sheet:
     def describe_header(self) -> str:
         """The end of a message about a column that was not found."""
         if self.lacks_header():
-            return f"it seems to have no header row, as it starts with {listed(self.names, 5)}; add one"
+            start = listed(self.names, 5)
+            return f"it seems to have no header row, as row {self.header_number} has {start}; add one"
         return f"the columns are {listed(self.names, 200)}"
 
     def rows(self) -> Iterator[Row]:
         """The rows under the header, each with a cell for every column. Some may have only empty cells."""
         width = len(self.names)
-        heading = self.header[0].strip()
         repeats = 0
         for number, cells in self.rest:
-            if cells[0].strip() == heading and list(map(folded, cells)) == list(map(folded, self.header)):
+            if self.is_header(cells):
                 if not repeats:
                     self.say(f"Left out: the header's repeats, first in row {number}.")
                 repeats += 1
@@ -259,12 +275,12 @@ class Sheet:
                 )
 
     def columns(self, rows: Sequence[Row], names: Iterable[str]) -> dict[str, Column]:
-        """These columns of these rows, with the spaces around each cell removed."""
+        """These columns of these rows, with tidy cells."""
         numbers = np.array([number for number, _ in rows])
         grid = np.array([cells for _, cells in rows], dtype=object)
         positions = {name: i for i, name in enumerate(self.names)}
         columns = {}
         for name in names:
-            cells = [unicodedata.normalize("NFC", cell.strip()) for cell in grid[:, positions[name]]]
+            cells = [tidy(cell) for cell in grid[:, positions[name]]]
             columns[name] = Column(name, np.array(cells, dtype=object), numbers)
         return columns

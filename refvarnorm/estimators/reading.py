@@ -16,8 +16,8 @@ import numpy as np
 import pandas as pd
 
 from ..files import PathLike, existing_file, read_bytes
+from ._account import category_remarks, describe, span
 from ._cells import (
-    BLANKS,
     ISO_DATE,
     MARKS,
     NOT_AVAILABLE,
@@ -30,7 +30,7 @@ from ._cells import (
     to_dates,
     to_numbers,
 )
-from ._sheet import FORMAT_VERSION, UNNAMED, Say, Sheet, choose_encoding, folded, is_empty
+from ._sheet import FORMAT_VERSION, UNNAMED, Say, Sheet, choose_encoding, is_empty
 
 __all__ = ["Options", "Table", "add_arguments", "read_table"]
 
@@ -207,7 +207,7 @@ def _read(file: io.BytesIO, options: Options, account: list[str]) -> Table:
 
     say(f"{len(y):,} rows, and these inputs:")
     for name in list(values)[:_MOST_DESCRIBED]:
-        say(f"  {name}: {_describe(values[name])}")
+        say(f"  {name}: {describe(values[name])}")
     if len(values) > _MOST_DESCRIBED:
         say(f"  and {len(values) - _MOST_DESCRIBED:,} more")
     csv_format = {
@@ -235,6 +235,8 @@ def _with_exact_names(options: Options, sheet: Sheet) -> Options:
         return found[0]
 
     target = exact(options.target, "--target")
+    if sheet.looks_like_data(target) and sheet.lacks_header():
+        raise ValueError(f"--target {target!r} looks like a value, not a name; {sheet.describe_header()}")
     ignore = tuple(exact(name, "--ignore") for name in options.ignore)
     text = tuple(exact(name, "--text") for name in options.text)
     groups = exact(options.groups, "--groups") if options.groups else ""
@@ -377,7 +379,7 @@ def _target(y: np.ndarray, options: Options, say: Say) -> tuple[np.ndarray, tupl
     if distinct == 1:
         raise ValueError(f"the target {name!r} has one value in every row, so there is nothing to predict")
     if options.task == "regression" or (numeric and not options.task and distinct > 2):
-        line = f"Regression on {name!r}, {_span(y)}."
+        line = f"Regression on {name!r}, {span(y)}."
         if distinct <= 20:
             line += f" It has {distinct} values; if they are classes, give --task classification."
         say(line)
@@ -392,7 +394,7 @@ def _target(y: np.ndarray, options: Options, say: Say) -> tuple[np.ndarray, tupl
     levels, counts = np.unique(y, return_counts=True)
     sizes = {str(level): count for level, count in zip(levels, counts, strict=True)}
     listing = ", ".join(f"{label!r} ({count:,})" for label, count in sizes.items())
-    say(f"Classification on {name!r}. The classes: {listing}{_remarks(list(sizes))}.")
+    say(f"Classification on {name!r}. The classes: {listing}{category_remarks(list(sizes))}.")
     rare = [label for label, count in sizes.items() if count < 10]
     if rare:
         say(f"With under 10 rows, these are seldom or never tested: {listed(rare)}.")
@@ -408,39 +410,3 @@ def _groups(column: Column, say: Say) -> np.ndarray:
         raise ValueError(f"--groups {column.name!r} has one value in every row, so no rows can be held out")
     say(f"{len(names):,} groups, by column {column.name!r}, which is not an input.")
     return groups
-
-
-def _span(values: np.ndarray) -> str:
-    return f"from {values.min():.10g} to {values.max():.10g}"
-
-
-def _remarks(levels: list[str]) -> str:
-    """Warnings about categories that may not be what the user meant."""
-    spellings = Counter(map(folded, levels))
-    alike = [level for level in levels if spellings[folded(level)] > 1]
-    blank = [level for level in levels if level.lower() in BLANKS]
-    remarks = ""
-    if alike:
-        remarks += f"; {listed(alike, 4)} are kept apart"
-    if blank:
-        remarks += f"; {listed(blank)} is not taken as missing"
-    return remarks
-
-
-def _describe(values: np.ndarray) -> str:
-    missing = pd.isna(values)
-    if missing.all():
-        return "missing in every row that is used"
-    if values.dtype == float:
-        line = f"numbers {_span(values[~missing])}"
-        if (np.diff(values) == 1).all():
-            line += "; it counts the rows, so consider --ignore"
-    elif values.dtype.kind == "M":
-        days = values[~missing].astype("datetime64[D]")
-        line = f"dates from {days.min()} to {days.max()}"
-    else:
-        levels = sorted(set(values[~missing]))
-        line = f"text: {listed(levels, 8)}{_remarks(levels)}"
-    if missing.any():
-        line += f"; {missing.sum():,} missing"
-    return line

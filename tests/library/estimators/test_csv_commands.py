@@ -182,12 +182,14 @@ def test_the_decimal_flag_overrides_the_training_files_mark(fitted, expected, ne
     assert numbers(out) == expected.tolist()
 
 
-def test_new_categories_empty_rows_and_blank_lines_are_noted(fitted, new):
+def test_new_categories_empty_rows_blank_lines_and_totals_are_noted(fitted, new):
     status, out, err = run("predict", fitted[0], new(NEW + "\n;;;\n1;07;5%;\n1;NA;5%;\n1;;5%;\n"))
     assert status == 0 and len(numbers(out)) == 7
     assert numbers(out)[-2] == numbers(out)[-1]
-    assert "'07' in row 7, a value that was not in training. Rows with such values: 1." in err
-    assert "like any other: 1." in err and "no prediction: 1." in err
+    assert "'07' in row 7, a value that was not in training. Such rows are predicted too: 1 in all." in err
+    assert "row 6 is empty in every column" in err and "no prediction: 1 in all." in err
+    err = run("predict", fitted[0], new("id;area;code;share;sold\n1;2;7;5%;\nTotal;2;;5%;"))[2]
+    assert err == "note: the last row, 3, may hold totals or averages. It is predicted too.\n"
 
 
 def test_kept_cells_stay_as_typed_and_never_become_formulas(fitted, new, tmp_path):

@@ -65,6 +65,7 @@ SAME = {
     "currency": text(edited(4, lambda cell: "$" + cell)),
     "a currency with letters": text(edited(4, lambda cell: "R$ " + cell)),
     "rupees": text(edited(4, lambda cell: "₹" + cell)),
+    "one no-break space": CLEAN.replace("New York", "New\xa0York", 1),
     "typographic minus": CLEAN.replace("-", "−"),
     "title": "Houses sold, 2024\n\n" + CLEAN,
     "padded title": "Houses,,,,\n,,,,\n" + CLEAN,
@@ -137,7 +138,8 @@ REFUSED = [
     ("", {}, "not a table"),
     (b"PK\3\4\0\0", {}, "save the table as CSV"),
     (text(ROWS, None), {}, "names no column; it seems to have no header row"),
-    (text([[*row, row[2]] for row in ROWS], None), {"target": "-3"}, "'-3'; it seems to have no header row"),
+    (text([[*row, row[2]] for row in ROWS], None), {"target": "-3"}, "name; it seems to have no header row"),
+    (text(ROWS, None), {"target": "yes"}, "'yes' looks like a value"),
     (text(edited(1, lambda _: '"Bonn', 0)), {}, "row 2 has a quote that is not closed"),
     (text(edited(4, lambda _: '"5', 20)), {}, "row 22 has a quote"),
     (text(edited(1, lambda _: '"Bonn', 5) + ROWS * 300), {}, "row 7 has a quote"),
@@ -238,6 +240,10 @@ def test_iso_dates_are_dates_unless_they_are_given_as_text(read):
     assert dates.astype(str).tolist() == ["2024-01-31T00:00", "NaT", "2024-01-31T23:00"]
     assert "sold: dates from 2024-01-31 to 2024-01-31; 8 missing" in table.account
     assert read(content, text=("sold",)).frame["sold"].dtype == "category"
+
+
+def test_numbers_in_order_may_be_headings(read):
+    assert read(text(header=list("01234")), "4").y.tolist() == Y
 
 
 def test_text_ignore_and_groups(read):
