@@ -16,20 +16,32 @@ __all__ = ["Dataset", "load"]
 
 SAMPLE = "mnist-sample"
 NAMES = (*_download.MIRRORS, SAMPLE)
+# MedMNIST's names for the arrays of an .npz, and ours.
 MEDMNIST = {
     "train_images": "x_train",
     "train_labels": "y_train",
     "test_images": "x_test",
     "test_labels": "y_test",
 }
-DIM = 128  # a brightest pixel below this casts doubt on the scale of 255
+DIM = 128  # images whose brightest pixel is below this may not be on a scale of 255
 TABLES = "For a table of measurements, use python -m experiments.tables"
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """x is float32, (n, pixels), in [0, 1], and y is int64, (n,). A source with no test set leaves None.
+    """Images and their labels.
 
+    Attributes
+    ----------
+    x_train : ndarray of shape (n, pixels)
+        An image in each row, as float32 from 0 to 1.
+    y_train : ndarray of shape (n,)
+        The labels, as int64 from 0.
+    x_test, y_test : ndarray or None
+        The same for the test set, or None if the source has none.
+
+    Examples
+    --------
     >>> data = load("mnist-sample")
     >>> data.x_test.shape, data.y_test.shape
     ((500, 784), (500,))
@@ -42,46 +54,94 @@ class Dataset:
 
 
 def load(source: PathLike) -> Dataset:
-    """Read "mnist" or "fashion-mnist" (downloaded once), "mnist-sample" (bundled), or a path.
+    """Read a set of labelled images. docs/data.md gives the rules for each format.
 
-    A path is a folder of IDX files, an .npz or a CSV file. docs/data.md gives the rules. If the data
-    is unlike ordinary images, a UserWarning says how it was read.
+    Parameters
+    ----------
+    source : str or path
+        "mnist" or "fashion-mnist", which are downloaded once; "mnist-sample", which is bundled; or the
+        path of a folder of IDX files, an .npz archive or a CSV file.
 
+    Returns
+    -------
+    Dataset
+        The images, flattened and scaled to [0, 1], and their labels.
+
+    Raises
+    ------
+    FileNotFoundError
+        If the path does not exist.
+    ValueError
+        If a file is damaged, or its layout is in doubt.
+    ConnectionError
+        If no mirror gives an intact download.
+
+    Warns
+    -----
+    UserWarning
+        If the data are unlike ordinary images. The warning says how they were read.
+
+    Examples
+    --------
     >>> load("mnist-sample").x_train.shape
     (2500, 784)
     """
-    if isinstance(source, str) and source in NAMES:
-        path = Path(__file__).with_name(f"{SAMPLE}.npz") if source == SAMPLE else _download.fetch(source)
+    path = _locate(source)
+    columns: list[str] = []
+    if path.is_dir():
+        arrays = _idx.read_folder(path)
     else:
-        path = as_path("source", source)
-    if not path.exists():
-        raise FileNotFoundError(f"{path} does not exist; expected a path or one of {', '.join(NAMES)}")
-    arrays, columns = (_idx.read_folder(path), []) if path.is_dir() else read_file(path)
+        arrays, columns = read_file(path)
+
     tabular = "x_train" in arrays and is_table(arrays["x_train"], columns)
     try:
         data = assemble(arrays)
     except ValueError as error:
-        raise ValueError(f"{path}: {error}" + f". {TABLES}" * tabular) from None
+        advice = f". {TABLES}" if tabular else ""
+        raise ValueError(f"{path}: {error}{advice}") from None
+
     brightest = float(arrays["x_train"].max())
     if tabular or 1 < brightest < DIM:
         warnings.warn(f"{path} {assumptions(data, brightest, columns)}. {TABLES}", UserWarning, stacklevel=2)
     return data
 
 
+def _locate(source: PathLike) -> Path:
+    """The file or folder that holds the source, after downloading it if need be."""
+    if not isinstance(source, str) or source not in NAMES:
+        path = as_path("source", source)
+    elif source == SAMPLE:
+        path = Path(__file__).with_name(f"{SAMPLE}.npz")
+    else:
+        path = _download.fetch(source)
+    if not path.exists():
+        raise FileNotFoundError(f"{path} does not exist; expected a path or one of {', '.join(NAMES)}")
+    return path
+
+
 def is_table(x: np.ndarray, columns: list[str]) -> bool:
-    """Rows that make no square image, grey or in colour, or columns that are not named alike."""
-    n = x.shape[1] if x.ndim == 2 else 0
-    square = n >= _csv.SMALLEST_IMAGE and (_csv.is_square(n) or (n % 3 == 0 and _csv.is_square(n // 3)))
-    return x.ndim == 2 and (not square or len(set(map(_csv.stem, columns))) > 1)
+    """Whether the rows make no square image, grey or in colour, or the columns are not named alike."""
+    if x.ndim != 2:
+        return False
+    n_values = x.shape[1]
+    is_grey_square = _csv.is_square(n_values)
+    is_colour_square = n_values % 3 == 0 and _csv.is_square(n_values // 3)
+    is_image = n_values >= _csv.SMALLEST_IMAGE and (is_grey_square or is_colour_square)
+    name_patterns = set(map(_csv.name_pattern, columns))
+    return not is_image or len(name_patterns) > 1
 
 
 def assumptions(data: Dataset, brightest: float, columns: list[str]) -> str:
-    order = ", ".join(columns[:12]) + ", ..." * (len(columns) > 12) if columns else "of the file"
-    divided = f"divided by 255, which makes the largest {brightest / 255:.2g}"
+    """How doubtful data were read, as the rest of a sentence that starts with their path."""
+    order = ", ".join(columns[:12]) if columns else "of the file"
+    if len(columns) > 12:
+        order += ", ..."
+    scaling = "not scaled"
+    if brightest > 1:
+        scaling = f"divided by 255, which makes the largest {brightest / 255:.2g}"
     return (
         f"is unlike ordinary images, but was read as such: {data.x_train.shape[1]} pixels in the order "
-        f"{order}; values {divided if brightest > 1 else 'not scaled'}; labels taken for "
-        f"{data.y_train.max() + 1} classes"
+        f"{order}; values {scaling}; labels taken for {data.y_train.max() + 1} classes"
     )
 
 
@@ -90,14 +150,17 @@ def read_file(path: Path) -> tuple[dict[str, np.ndarray], list[str]]:
     if not path.is_file():
         raise ValueError(f"{path} is neither a file nor a folder")
     with open(path, "rb") as file:
-        is_zip = file.read(4) in (b"PK\x03\x04", b"PK\x05\x06")
+        is_zip = file.read(4) in (b"PK\x03\x04", b"PK\x05\x06")  # the second starts an empty archive
     if is_zip:
         arrays = {name.lower(): array for name, array in read_npz(path).items()}
-        names = {} if "x_train" in arrays else MEDMNIST
-        return {names.get(name, name): array for name, array in arrays.items()}, []
+        if "x_train" not in arrays:
+            arrays = {MEDMNIST.get(name, name): array for name, array in arrays.items()}
+        return arrays, []
+
     content = read_bytes(path)
     _idx.refuse_placeholder(path, content)
-    if content.startswith((b"\0\0\x08", b"\0\0\x0c")):
+    is_idx = content.startswith((b"\0\0\x08", b"\0\0\x0c"))
+    if is_idx:
         raise ValueError(f"{path} is one IDX file; expected the folder that holds both images and labels")
     try:
         x, y, columns = _csv.parse(content)
@@ -107,34 +170,42 @@ def read_file(path: Path) -> tuple[dict[str, np.ndarray], list[str]]:
 
 
 def assemble(arrays: dict[str, np.ndarray]) -> Dataset:
-    splits = ["train", "test"] if {"x_test", "y_test"} & arrays.keys() else ["train"]
-    names = [f"{kind}_{split}" for split in splits for kind in "xy"]
-    if missing := [name for name in names if name not in arrays]:
+    """Check the arrays x_train, y_train and any x_test and y_test, and scale their pixels."""
+    has_test_set = "x_test" in arrays or "y_test" in arrays
+    needed = ["x_train", "y_train", "x_test", "y_test"] if has_test_set else ["x_train", "y_train"]
+    missing = [name for name in needed if name not in arrays]
+    if missing:
         raise ValueError(f"it has no {' or '.join(missing)}; it holds {sorted(arrays)[:8]}")
-    if not any(arrays[name].size for name in names[2:]):
-        splits = ["train"]
-    images = [pixels(f"x_{split}", arrays[f"x_{split}"]) for split in splits]
-    some_bytes = any(x.max() > 1 for x in images)
-    parts = []
-    for split, x in zip(splits, images, strict=True):
-        if x.shape[1] != images[0].shape[1]:
-            raise ValueError(f"test images have {x.shape[1]} pixels and training images {images[0].shape[1]}")
+    splits = ["train"]
+    if has_test_set and (arrays["x_test"].size or arrays["y_test"].size):
+        splits.append("test")
+
+    images = {split: pixels(f"x_{split}", arrays[f"x_{split}"]) for split in splits}
+    n_pixels = images["train"].shape[1]
+    any_is_to_255 = any(x.max() > 1 for x in images.values())
+    fields = {}
+    for split, x in images.items():
+        if x.shape[1] != n_pixels:
+            raise ValueError(f"test images have {x.shape[1]} pixels and training images {n_pixels}")
         y = labels(f"y_{split}", arrays[f"y_{split}"])
         if len(y) != len(x):
             raise ValueError(f"the {split} set has {len(x)} images and {len(y)} labels; expected as many")
-        if x.max() > 1 or (some_bytes and not (x % 1).any()):
+        # A set whose pixels are all 0 or 1 fits either scale, and takes that of the other set.
+        if x.max() > 1 or (any_is_to_255 and not (x % 1).any()):
             x /= 255
-        parts += [x, y]
-    return Dataset(*parts)
+        fields[f"x_{split}"] = x
+        fields[f"y_{split}"] = y
+    return Dataset(**fields)
 
 
 def pixels(name: str, x: np.ndarray) -> np.ndarray:
-    """A fresh float32 array with an image in each row, not yet scaled."""
+    """A fresh float32 array with an image in each row, not yet scaled. `name` is for the messages."""
     if check.as_array(name, x).ndim < 2 or x.size == 0:
         raise ValueError(f"{name} has shape {x.shape}; expected at least one image, each in its own row")
     x = x.reshape(len(x), -1)
-    if not 0 <= x.min() <= x.max() <= 255:
-        row, column = np.argwhere(~((x >= 0) & (x <= 255)))[0]
+    if not 0 <= x.min() <= x.max() <= 255:  # a NaN fails this too
+        in_range = (x >= 0) & (x <= 255)
+        row, column = np.argwhere(~in_range)[0]
         raise ValueError(
             f"pixel {column} of image {row} in {name} is {x[row, column]}; expected 0 to 255, or 0 to 1"
         )
@@ -147,7 +218,11 @@ def pixels(name: str, x: np.ndarray) -> np.ndarray:
 
 
 def labels(name: str, y: np.ndarray) -> np.ndarray:
+    """int64 labels, from whole numbers or from one-hot rows. `name` is for the messages."""
     check.as_array(name, y)
-    if y.ndim == 2 and y.shape[1] > 1 and np.isin(y, (0, 1)).all() and (y.sum(axis=1) == 1).all():
-        y = y.argmax(axis=1)  # one-hot rows
-    return check.targets(y, len(y) if y.ndim else 1, MAX_UNITS, "cross_entropy", np.int64, name)
+    has_columns = y.ndim == 2 and y.shape[1] > 1
+    is_one_hot = has_columns and np.isin(y, (0, 1)).all() and (y.sum(axis=1) == 1).all()
+    if is_one_hot:
+        y = y.argmax(axis=1)
+    n_labels = len(y) if y.ndim else 1
+    return check.targets(y, n_labels, MAX_UNITS, "cross_entropy", np.int64, name)

@@ -18,7 +18,7 @@ MIRRORS = {
         "http://fashion-mnist.s3-website.eu-central-1.amazonaws.com/",
     ],
 }
-# Of the decompressed bytes, because honest copies differ in how they were gzipped.
+# These are checksums of the decompressed bytes, because honest copies differ in how they were gzipped.
 MD5 = {
     "mnist": {
         "train-images-idx3-ubyte.gz": "6bbc9ace898e44ae57da46a324031adb",
@@ -33,10 +33,12 @@ MD5 = {
         "t10k-labels-idx1-ubyte.gz": "15d484375f8d13e6eb1aabb0c3f46965",
     },
 }
-TIMEOUT = 15  # seconds of silence
+TIMEOUT = 15  # seconds of silence, after which a mirror is given up
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)  # no other mirror would help
 
 
 def intact(path: Path, md5: str) -> bool:
+    """Whether the file exists and has this checksum."""
     try:
         return hashlib.md5(read_bytes(path), usedforsecurity=False).hexdigest() == md5
     except (FileNotFoundError, ValueError):
@@ -45,36 +47,50 @@ def intact(path: Path, md5: str) -> bool:
 
 def fetch(name: str) -> Path:
     """The folder that holds this data set's four files, after downloading any that are missing or damaged."""
+    import pooch  # it is slow to import, and only downloads need it
+
+    cache = os.environ.get("REFVARNORM_DATA") or pooch.os_cache("refvarnorm")
+    folder = Path(cache).expanduser() / name
+    for file, md5 in MD5[name].items():
+        if not intact(folder / file, md5):
+            folder.mkdir(parents=True, exist_ok=True)
+            download(MIRRORS[name], folder / file, md5)
+    return folder
+
+
+def download(mirrors: list[str], path: Path, md5: str) -> None:
+    """Try each mirror in turn. Nothing is written to `path` until a copy has the right checksum."""
     import pooch
 
-    folder = Path(os.environ.get("REFVARNORM_DATA") or pooch.os_cache("refvarnorm")).expanduser() / name
-    download = pooch.HTTPDownloader(progressbar=True, timeout=TIMEOUT)
-    for file, md5 in MD5[name].items():
-        if intact(folder / file, md5):
-            continue
-        folder.mkdir(parents=True, exist_ok=True)
-        failures = []
-        with tempfile.TemporaryDirectory(prefix=".", dir=folder) as scratch:
-            partial = Path(scratch, file)
-            for mirror in MIRRORS[name]:
-                try:
-                    download(mirror + file, partial, None)
-                except OSError as error:
-                    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-                        advice = "make room, or set REFVARNORM_DATA to another folder"
-                        message = f"cannot save {file} in {folder}: {os.strerror(error.errno)}; {advice}"
-                        raise OSError(error.errno, message) from None
-                    status = getattr(getattr(error, "response", None), "status_code", None)
-                    cause = f"HTTP {status}" if status else error.strerror or type(error).__name__
-                    failures.append(f"{mirror} ({cause})")
-                    continue
-                if intact(partial, md5):
-                    os.replace(partial, folder / file)
-                    break
-                failures.append(f"{mirror} (wrong checksum)")
-            else:
-                raise ConnectionError(
-                    f"could not download {file} from {' or '.join(failures)}; give your own copy with "
-                    "--data PATH, or use the bundled sample with --data mnist-sample"
-                )
-    return folder
+    downloader = pooch.HTTPDownloader(progressbar=True, timeout=TIMEOUT)
+    failures = []
+    with tempfile.TemporaryDirectory(prefix=".", dir=path.parent) as scratch:
+        partial = Path(scratch, path.name)
+        for mirror in mirrors:
+            try:
+                downloader(mirror + path.name, partial, None)
+            except OSError as error:
+                if error.errno in DISK_FULL:
+                    message = (
+                        f"cannot save {path.name} in {path.parent}: {os.strerror(error.errno)}; "
+                        "make room, or set REFVARNORM_DATA to another folder"
+                    )
+                    raise OSError(error.errno, message) from None
+                failures.append(f"{mirror} ({cause(error)})")
+                continue
+            if intact(partial, md5):
+                os.replace(partial, path)
+                return
+            failures.append(f"{mirror} (wrong checksum)")
+    raise ConnectionError(
+        f"could not download {path.name} from {' or '.join(failures)}; give your own copy with "
+        "--data PATH, or use the bundled sample with --data mnist-sample"
+    )
+
+
+def cause(error: OSError) -> str:
+    """Why a request failed, in a few words."""
+    response = getattr(error, "response", None)
+    if response is not None:
+        return f"HTTP {response.status_code}"
+    return error.strerror or type(error).__name__
