@@ -1,6 +1,6 @@
 """How to write a port and cross-check it, in JAX. To use the method, import refvarnorm.jax instead.
 
-Parameters are a dict with the keys of rv.Network.arrays. Set JAX_ENABLE_X64=1 for float64.
+The parameters `w` are a dict with the keys of rv.Network.arrays. Set JAX_ENABLE_X64=1 for float64.
 """
 
 import sys
@@ -12,68 +12,117 @@ import jax.numpy as jnp
 import refvarnorm as rv
 
 Params = dict[str, jax.Array]
+
 SIGMAS: dict[str, Any] = {
     "relu": jax.nn.relu,
     "gelu": lambda z: jax.nn.gelu(z, approximate=False),
     "silu": jax.nn.silu,
 }
-# q_0, the step from one layer's q to the next one's, and what the readout makes of q_L.
-COSTS: dict[str, Any] = {
-    "additive": (0, lambda u, q: q + u.sum(axis=1), lambda q: 1 + q),
-    "path": (1, lambda u, q: (u * q).sum(axis=1), lambda q: q),
-}
-LOSSES: dict[str, Any] = {
-    "mse": lambda f, y: jnp.mean((f - y) ** 2),
-    "cross_entropy": lambda f, y: -jnp.mean(jnp.take_along_axis(jax.nn.log_softmax(f), y[:, None], axis=1)),
-}
 
 
-def forward(w: Params, h: jax.Array, activation: str) -> jax.Array:
-    for l in range(1, len(w) // 3 + 1):
+def layer_numbers(w: Params) -> range:
+    """1 to L. Each hidden layer has three arrays, and the readout has two."""
+    return range(1, len(w) // 3 + 1)
+
+
+def forward(w: Params, x: jax.Array, activation: str) -> jax.Array:
+    sigma = SIGMAS[activation]
+    h = x
+    for l in layer_numbers(w):
         s = jax.nn.softplus(w[f"r{l}"]) + 1e-3
-        h = SIGMAS[activation](s * (h @ w[f"u{l}"].T + w[f"b{l}"])) / s
+        g = h @ w[f"u{l}"].T + w[f"b{l}"]
+        h = sigma(s * g) / s
     return h @ w["a"].T + w["b_out"]
 
 
-def penalty(w: Params, cost: str = "additive", eps: float = 1e-8) -> jax.Array:
-    size = jax.tree.map(lambda z: jnp.sqrt(z * z + eps) if eps else jnp.abs(z), w)
-    q, step, reach = COSTS[cost]
-    for l in range(1, len(w) // 3 + 1):
-        q = step(size[f"u{l}"], q) + size[f"b{l}"]
-    return (size["a"] * reach(q)).sum() + size["b_out"].sum()
+def magnitude(z: jax.Array, eps: float) -> jax.Array:
+    """|z|, smoothed if eps is above 0."""
+    return jnp.sqrt(z * z + eps) if eps else jnp.abs(z)
 
 
-def to_budget(w: Params, goal: rv.Objective) -> Any:
-    return 1.0 if goal.budget is None else goal.budget / penalty(w, goal.cost, eps=0.0)
+def additive_cost(m: Params) -> jax.Array:
+    q = jnp.zeros_like(m["b1"])
+    for l in layer_numbers(m):
+        q = q + m[f"u{l}"].sum(axis=1) + m[f"b{l}"]
+    return (m["a"] * (1 + q)).sum() + m["b_out"].sum()
 
 
-def objective(w: Params, x: jax.Array, y: jax.Array, activation: str, goal: rv.Objective) -> Any:
-    output, V = forward(w, x, activation), penalty(w, goal.cost, goal.eps)
-    loss = LOSSES[goal.loss](output * to_budget(w, goal), y)
-    return loss + goal.lam * V, {"output": output, "loss": loss, "V": V}
+def path_cost(m: Params) -> jax.Array:
+    p = jnp.ones_like(m["u1"][0])
+    for l in layer_numbers(m):
+        p = m[f"u{l}"] @ p + m[f"b{l}"]
+    return (m["a"] * p).sum() + m["b_out"].sum()
 
 
-def adamw(w: Params, grads: Params, m: Params, v: Params, t: int, rule: rv.AdamW) -> tuple[Params, ...]:
-    (beta1, beta2), w, m, v = rule.betas, dict(w), dict(m), dict(v)
-    for key in w:
-        decay = 0.0 if key.startswith("r") else rule.weight_decay * w[key]
-        d, shrink = (grads[key], decay) if rule.decoupled else (grads[key] + decay, 0.0)
-        m[key], v[key] = beta1 * m[key] + (1 - beta1) * d, beta2 * v[key] + (1 - beta2) * d * d
-        step = m[key] / (1 - beta1**t) / (jnp.sqrt(v[key] / (1 - beta2**t)) + rule.eps)
-        w[key] = w[key] - rule.lr * (step + shrink)
-    return w, m, v
+COSTS = {"additive": additive_cost, "path": path_cost}
+
+
+def variation(w: Params, cost: str = "additive", eps: float = 1e-8) -> jax.Array:
+    """V. Train on loss + lam * variation(w)."""
+    return COSTS[cost]({key: magnitude(z, eps) for key, z in w.items()})
+
+
+def mse(f: jax.Array, y: jax.Array) -> jax.Array:
+    return jnp.mean((f - y) ** 2)
+
+
+def cross_entropy(f: jax.Array, y: jax.Array) -> jax.Array:
+    return -jnp.mean(jax.nn.log_softmax(f)[jnp.arange(len(y)), y])
+
+
+LOSSES = {"mse": mse, "cross_entropy": cross_entropy}
+
+
+def budget_factor(w: Params, objective: rv.Objective) -> jax.Array | float:
+    """Under a budget B, the output is multiplied by B/V, with the exact V."""
+    if objective.budget is None:
+        return 1.0
+    return objective.budget / variation(w, objective.cost, eps=0.0)
+
+
+def adamw(w: Params, grads: Params, m: Params, v: Params, t: int, optimizer: rv.AdamW) -> None:
+    """Take step t = 1, 2, ..., replacing the entries of `w` and of the moments `m` and `v`."""
+    beta1, beta2 = optimizer.betas
+    for key, theta in w.items():
+        d = grads[key]
+        decay = 0.0 if key.startswith("r") else optimizer.weight_decay
+        if optimizer.decoupled:
+            theta = theta * (1 - optimizer.lr * decay)
+        else:
+            d = d + decay * theta
+        m[key] = beta1 * m[key] + (1 - beta1) * d
+        v[key] = beta2 * v[key] + (1 - beta2) * d * d
+        m_hat = m[key] / (1 - beta1**t)
+        v_hat = v[key] / (1 - beta2**t)
+        w[key] = theta - optimizer.lr * m_hat / (jnp.sqrt(v_hat) + optimizer.eps)
 
 
 def port(case: rv.conformance.Case) -> dict[str, Any]:
-    w, x, y = jax.tree.map(jnp.asarray, (case.arrays, case.x, case.y))
-    evaluate = jax.value_and_grad(lambda w: objective(w, x, y, case.activation, case.objective), has_aux=True)
-    (value, answer), grads = evaluate(w)
-    answer |= {"objective": value, "grads": grads}
+    """The answer to one case of the cross-check."""
+    w = {key: jnp.asarray(z) for key, z in case.arrays.items()}
+    x = jnp.asarray(case.x)
+    y = jnp.asarray(case.y)
+    objective = case.objective
+
+    def evaluate(w: Params) -> tuple[jax.Array, dict[str, Any]]:
+        output = forward(w, x, case.activation)
+        loss = LOSSES[objective.loss](output * budget_factor(w, objective), y)
+        V = variation(w, objective.cost, objective.eps)
+        value = loss + objective.lam * V
+        return value, {"output": output, "loss": loss, "V": V, "objective": value}
+
+    gradient = jax.jit(jax.grad(evaluate, has_aux=True))
+    grads, answer = gradient(w)
+    answer["grads"] = grads
+
     if case.optimizer is not None:
-        m = v = jax.tree.map(jnp.zeros_like, w)
+        m = {key: jnp.zeros_like(z) for key, z in w.items()}
+        v = {key: jnp.zeros_like(z) for key, z in w.items()}
         for t in range(1, case.steps + 1):
-            w, m, v = adamw(w, evaluate(w)[1], m, v, t, case.optimizer)
-        answer["trained"] = w | {key: w[key] * to_budget(w, case.objective) for key in ("a", "b_out")}
+            grads, _ = gradient(w)
+            adamw(w, grads, m, v, t, case.optimizer)
+        factor = budget_factor(w, objective)
+        answer["trained"] = w | {"a": w["a"] * factor, "b_out": w["b_out"] * factor}
     return answer
 
 

@@ -2,9 +2,13 @@
 
 Every input is a float32 number, so ports of both precisions solve the same problem. Nothing is
 symmetric, each layer's g has a spread near 1, and λ makes the penalty's gradient as large as the loss's.
+
+Users store their answers to these cases, so a released case must keep its name and its inputs. The
+inputs follow from the name, and from the order in which the random numbers are drawn.
 """
 
 import functools
+import math
 import zlib
 from dataclasses import dataclass, replace
 from itertools import cycle, product
@@ -18,18 +22,48 @@ from ..reference import Arrays
 from ..settings import AdamW, Objective
 from ..training import train
 
-SAMPLES, N_IN, WIDTH, N_OUT = 7, 3, 5, 4
+SAMPLES = 7
+N_IN = 3
+WIDTH = 5
+N_OUT = 4
 STEPS = 10
-# Adam's ε is large, so that its place shows. It also keeps rounding noise from moving ReLU's r.
+SMOOTHING = 0.03125  # the ε in √(θ² + ε), which is large so that a mistake in it shows
+# Adam's ε is large for the same reason. It also keeps rounding noise from moving ReLU's r.
 ADAMW = AdamW(lr=0.01, betas=(0.8, 0.95), eps=0.01, weight_decay=0.3)
-# Fixed here, so that a new entry in one of the ground truth's tables changes no case.
-ACTIVATIONS, COSTS, LOSSES = ("relu", "gelu", "silu"), ("additive", "path"), ("mse", "cross_entropy")
+
+# These are fixed here, so that a new entry in one of the ground truth's tables changes no case.
+ACTIVATIONS = ("relu", "gelu", "silu")
+COSTS = ("additive", "path")
+LOSSES = ("mse", "cross_entropy")
+# How V enters the objective: as a penalty with smoothing, as one without, or as a fixed budget.
+MODES = ("smoothed", "exact", "budget")
 
 
 @dataclass(frozen=True)
 class Case:
-    """One problem for a port. With an optimizer, it also asks for `steps` full-batch steps.
+    """One problem for a port to solve.
 
+    Attributes
+    ----------
+    name : str
+        It stays the same in later releases.
+    arrays : dict of ndarray
+        The network's parameters, with the keys of `rv.Network.arrays`.
+    activation : str
+        "relu", "gelu" or "silu".
+    x : ndarray of shape (n, n_in)
+        The inputs.
+    y : ndarray
+        Targets of shape (n, n_out) or, for cross-entropy, n labels.
+    objective : rv.Objective
+        The loss and the cost, with λ or a budget.
+    optimizer : rv.AdamW or None
+        If there is one, the case also asks for the arrays after training.
+    steps : int
+        The number of full-batch steps to train for.
+
+    Examples
+    --------
     >>> case = cases()[0]
     >>> case.name, case.activation, case.x.shape, case.objective.cost
     ('square-relu', 'relu', (7, 5), 'additive')
@@ -47,99 +81,202 @@ class Case:
 
 def expected(case: Case) -> Arrays:
     """Each quantity, in the order of computing it. All but "trained/..." are at the starting arrays."""
-    net, objective = Network(case.arrays, case.activation), case.objective
-    values = reference.layers(net, case.x)
-    loss, value, grads = reference.gradient(net, case.x, case.y, objective)
-    result: dict[str, Any] = {name: values[name] for name in values if name not in ("h0", "f")}
-    result["output"] = values["f"]
-    q = reference.COSTS[objective.cost].forward(reference.magnitudes(net, objective.eps), net.depth)[1]
-    result |= {f"q{l}": q[l] for l in range(1, len(q))}
-    result |= {"V": reference.variation(net, objective.cost, objective.eps), "loss": loss, "objective": value}
-    result |= {f"grads/{key}": grads[key] for key in reversed(grads)}
+    net = Network(case.arrays, case.activation)
+    objective = case.objective
+
+    values: dict[str, Any] = reference.layers(net, case.x)
+    del values["h0"]
+    values["output"] = values.pop("f")
+
+    magnitudes = reference.magnitudes(net, objective.eps)
+    V, q = reference.COSTS[objective.cost].forward(magnitudes, net.depth)
+    for l in range(1, len(q)):
+        values[f"q{l}"] = q[l]
+    values["V"] = V
+
+    values["loss"], values["objective"], grads = reference.gradient(net, case.x, case.y, objective)
+    for key in reversed(grads):  # from the readout back, as backpropagation finds them
+        values[f"grads/{key}"] = grads[key]
+
     if case.optimizer is not None:
         run = train(net, case.x, case.y, objective, case.optimizer, case.steps, backend="numpy")
-        result |= {f"trained/{key}": array for key, array in run.network.arrays.items()}
-    return {name: np.asarray(array) for name, array in result.items()}
+        for key, array in run.network.arrays.items():
+            values[f"trained/{key}"] = array
+    return {name: np.asarray(value) for name, value in values.items()}
 
 
-def single(z: np.ndarray) -> np.ndarray:
+# Making one case.
+
+
+def rounded_to_float32(z: np.ndarray) -> np.ndarray:
     return z.astype(np.float32).astype(np.float64)
+
+
+def two_digits(value: float) -> float:
+    return float(f"{value:.2g}")
+
+
+def draw(rng: np.random.Generator, *shape: int) -> np.ndarray:
+    """Numbers of either sign, whose magnitudes all differ and stay clear of 0."""
+    evenly_spaced = np.linspace(0.3, 1, math.prod(shape) + 2)[1:-1]
+    magnitudes = rng.permutation(evenly_spaced).reshape(shape)
+    jitter = rng.uniform(0.99, 1.01, shape)
+    signs = rng.choice([-1, 1], shape)
+    return rounded_to_float32(magnitudes * jitter * signs)
+
+
+def draw_biases(rng: np.random.Generator, sums: np.ndarray) -> np.ndarray:
+    """Biases that leave each unit on for some samples and off for others, with none near the kink.
+
+    `sums` is h·uᵀ, with a column for each unit. The kink falls in the widest gap between its samples.
+    """
+    levels = np.sort(sums, axis=0)
+    gaps = np.diff(levels, axis=0)
+    units = np.arange(sums.shape[1])
+    widest = gaps.argmax(axis=0)
+    into_the_gap = gaps[widest, units] * rng.uniform(0.3, 0.7, len(units))
+    return rounded_to_float32(-levels[widest, units] - into_the_gap)
+
+
+def draw_network(
+    rng: np.random.Generator, x: np.ndarray, activation: str, widths: tuple[int, ...], n_out: int
+) -> Network:
+    arrays: Arrays = {}
+    h = x
+    for l, width in enumerate(widths, 1):
+        u = draw(rng, width, h.shape[1])
+        r = 2 * draw(rng, width)
+        spread = (h @ u.T).std(axis=0).mean()
+        u = rounded_to_float32(u / spread)
+        b = draw_biases(rng, h @ u.T)
+        arrays |= {f"u{l}": u, f"b{l}": b, f"r{l}": r}
+        h = reference.ACTIVATIONS[activation].forward(h @ u.T + b, reference.scale(r))
+    arrays["a"] = draw(rng, n_out, widths[-1])
+    arrays["b_out"] = draw(rng, n_out)
+    return Network(arrays, activation)
+
+
+def balanced_objective(
+    net: Network, x: np.ndarray, y: np.ndarray, loss: str, cost: str, mode: str
+) -> Objective:
+    """An objective in which V matters as much as the loss, so that a mistake in either one shows."""
+    objective = Objective(loss, cost, eps=0.0 if mode == "exact" else SMOOTHING)
+    if mode == "budget":
+        return replace(objective, budget=two_digits(1.4 * reference.variation(net, cost, 0)))
+    _, _, loss_grads = reference.gradient(net, x, y, objective)
+    cost_grads = reference.variation_backward(net, cost, objective.eps)
+    loss_squares = sum(np.sum(d**2) for d in loss_grads.values())
+    cost_squares = sum(np.sum(d**2) for d in cost_grads.values())
+    return replace(objective, lam=two_digits(np.sqrt(loss_squares / cost_squares)))
 
 
 def build(
     name: str,
     activation: str,
-    depth: int,
+    widths: tuple[int, ...] = (WIDTH, WIDTH),
     loss: str = "mse",
     cost: str = "additive",
     mode: str = "smoothed",
     n_in: int = N_IN,
     n_out: int = N_OUT,
-    widths: tuple[int, ...] = (),
 ) -> Case:
+    """A case whose random numbers follow from its name."""
     rng = np.random.default_rng(zlib.crc32(name.encode()))
+    x = 2 * draw(rng, SAMPLES, n_in)
+    net = draw_network(rng, x, activation, widths, n_out)
+    y = 2 * draw(rng, SAMPLES, n_out) if loss == "mse" else rng.permutation(np.arange(SAMPLES) % n_out)
+    return Case(name, net.arrays, activation, x, y, balanced_objective(net, x, y, loss, cost, mode))
 
-    def draw(*shape: int) -> np.ndarray:
-        """Sizes that all differ, and stay clear of 0."""
-        sizes = rng.permutation(np.linspace(0.3, 1, int(np.prod(shape)) + 2)[1:-1]).reshape(shape)
-        return single(sizes * rng.uniform(0.99, 1.01, shape) * rng.choice([-1, 1], shape))
 
-    x = h = 2 * draw(SAMPLES, n_in)
-    arrays: Arrays = {}
-    for l, width in enumerate(widths or [WIDTH] * depth, 1):
-        u, r = draw(width, h.shape[1]), 2 * draw(width)
-        u = single(u / (h @ u.T).std(axis=0).mean())
-        # Each bias falls in the widest gap between samples, so its unit is on for some and off for others.
-        levels = np.sort(h @ u.T, axis=0)
-        at = np.diff(levels, axis=0).argmax(axis=0), np.arange(width)
-        b = single(-levels[at] - np.diff(levels, axis=0)[at] * rng.uniform(0.3, 0.7, width))
-        g = h @ u.T + b
-        arrays |= {f"u{l}": u, f"b{l}": b, f"r{l}": r}
-        h = reference.ACTIVATIONS[activation].forward(g, reference.scale(r))
-    net = Network(arrays | {"a": draw(n_out, width), "b_out": draw(n_out)}, activation)
-    y = {
-        "mse": lambda: 2 * draw(SAMPLES, n_out),
-        "cross_entropy": lambda: rng.permutation(np.arange(SAMPLES) % n_out),
-    }[loss]()
+# The families of cases.
 
-    objective = Objective(loss, cost, eps={"exact": 0.0, "smoothed": 0.03125, "budget": 0.03125}[mode])
-    if mode == "budget":
-        objective = replace(objective, budget=float(f"{1.4 * reference.variation(net, cost, 0):.2g}"))
-    else:
-        fit = reference.gradient(net, x, y, objective)[2].values()
-        penalty = reference.variation_backward(net, cost, objective.eps).values()
-        lam = np.sqrt(sum(np.sum(d**2) for d in fit) / sum(np.sum(d**2) for d in penalty))
-        objective = replace(objective, lam=float(f"{lam:.2g}"))
-    return Case(name, net.arrays, activation, x, y, objective)
+
+def square_cases() -> list[Case]:
+    """Every matrix is square, so even a port that transposes its weights can run these."""
+    found = [build(f"square-{activation}", activation, n_in=WIDTH, n_out=WIDTH) for activation in ACTIVATIONS]
+    found.append(build("square-path", "relu", cost="path", n_in=WIDTH, n_out=WIDTH))
+    return found
+
+
+def combinations() -> list[Case]:
+    """Every mode, cost, loss and activation with every other, at depths from 1 to 8 in turn."""
+    depths = cycle(range(1, 9))
+    found = []
+    for mode, cost, loss, activation in product(MODES, COSTS, LOSSES, ACTIVATIONS):
+        depth = next(depths)
+        name = f"{activation}-{cost}-{loss}-{mode}-depth{depth}"
+        found.append(build(name, activation, (WIDTH,) * depth, loss, cost, mode))
+    return found
+
+
+def relu_kink() -> Case:
+    """g1[2, 1] and g1[2, 3] are exactly 0, where ReLU has no derivative."""
+    case = build("relu-kink", "relu")
+    case.x[2] = 0
+    case.arrays["b1"][[1, 3]] = 0
+    return case
+
+
+def zero_weights(cost: str) -> Case:
+    """One entry of each array is exactly 0, where |θ| has no derivative."""
+    case = build(f"zero-weights-{cost}", "silu", cost=cost, mode="exact")
+    for key in ("u1", "b1", "u2", "b2", "a", "b_out"):
+        case.arrays[key].flat[1] = 0
+    return case
+
+
+def shrunk(name: str, factor: float) -> Case:
+    """Weights and biases so small that the default ε of 1e-8 matters."""
+    case = build(name, "silu")
+    for key, array in case.arrays.items():
+        if not key.startswith("r"):
+            case.arrays[key] = array * factor + 0.0  # adding 0.0 turns -0.0 into 0.0
+    return replace(case, objective=replace(case.objective, eps=1e-8, lam=1000.0))
+
+
+def extreme_r(activation: str) -> Case:
+    """Values of r at which a naive softplus overflows or loses its digits."""
+    case = build(f"extreme-r-{activation}", activation)
+    case.arrays["r1"][:] = [-800, 800, 0, -8, 20.5]
+    return case
+
+
+def softplus_cut_off() -> Case:
+    """Values of r just above 20, where PyTorch's softplus returns r itself."""
+    case = build("softplus-cut-off", "silu", (WIDTH,))
+    case.arrays["r1"][:] = [20.25, 20.5, 21, 20.125, 22]
+    # Small biases keep s·g near 1. With tiny inputs, the gradient of r stands out from that of u.
+    case.arrays["b1"] /= 16
+    return replace(case, x=case.x * 2.0**-14, objective=Objective())
+
+
+def huge_logits() -> Case:
+    """Logits at which a naive softmax overflows."""
+    case = build("huge-logits", "relu", (WIDTH,), "cross_entropy")
+    case.arrays["a"] *= 4096
+    return case
 
 
 def edge_cases() -> list[Case]:
-    kink = build("relu-kink", "relu", 2)
-    kink.x[2], kink.arrays["b1"][[1, 3]] = 0, 0  # so that g1[2, 1] and g1[2, 3] are exactly 0
-    result = [kink]
-    for cost in COSTS:
-        case = build(f"zero-weights-{cost}", "silu", 2, cost=cost, mode="exact")
-        for key in ("u1", "b1", "u2", "b2", "a", "b_out"):
-            case.arrays[key].flat[1] = 0
-        result.append(case)
-    for name, factor in (("all-zero", 0), ("tiny-weights", 2.0**-13)):  # where ε = 1e-8 matters
-        case = build(name, "silu", 2)
-        arrays = {key: array * (1 if key[0] == "r" else factor) + 0.0 for key, array in case.arrays.items()}
-        result.append(replace(case, arrays=arrays, objective=replace(case.objective, eps=1e-8, lam=1000.0)))
-    for activation in ("gelu", "silu"):
-        case = build(f"extreme-r-{activation}", activation, 2)
-        case.arrays["r1"][:] = -800, 800, 0, -8, 20.5
-        result.append(case)
-    cut_off = build("softplus-cut-off", "silu", 1)
-    cut_off.arrays["r1"][:] = 20.25, 20.5, 21, 20.125, 22
-    cut_off.arrays["b1"] /= 16  # s·g stays near 1, and with tiny inputs r's gradient stands out from u's
-    cut_off = replace(cut_off, x=cut_off.x * 2.0**-14, objective=Objective())
-    huge = build("huge-logits", "relu", 1, "cross_entropy")
-    huge.arrays["a"] *= 4096
-    return [*result, cut_off, huge]
+    return [
+        build("one-input-one-output", "gelu", (WIDTH,), n_in=1, n_out=1),
+        relu_kink(),
+        zero_weights("additive"),
+        zero_weights("path"),
+        shrunk("all-zero", 0),
+        shrunk("tiny-weights", 2.0**-13),
+        extreme_r("gelu"),
+        extreme_r("silu"),
+        softplus_cut_off(),
+        huge_logits(),
+    ]
 
 
-def trajectories() -> list[Case]:
+def with_training(case: Case, optimizer: AdamW) -> Case:
+    return replace(case, optimizer=optimizer, steps=STEPS)
+
+
+def training_cases() -> list[Case]:
     optimizers = {"adamw": ADAMW, "l2": replace(ADAMW, decoupled=False)}
     plans = [
         ("adamw", "gelu", "mse", "additive", "smoothed"),
@@ -150,37 +287,30 @@ def trajectories() -> list[Case]:
         ("l2", "gelu", "cross_entropy", "additive", "exact"),
         ("adamw", "gelu", "mse", "path", "budget"),
     ]
-    result = []
-    for rule, activation, loss, cost, mode in plans:
-        case = build(f"train-{rule}-{activation}-{cost}-{mode}", activation, 2, loss, cost, mode)
-        result.append(replace(case, optimizer=optimizers[rule], steps=STEPS))
-    plain = build("train-default-adam", "silu", 1)
-    return [*result, replace(plain, optimizer=AdamW(lr=0.01, weight_decay=0.1), steps=STEPS)]
+    found = []
+    for decay, activation, loss, cost, mode in plans:
+        case = build(f"train-{decay}-{activation}-{cost}-{mode}", activation, loss=loss, cost=cost, mode=mode)
+        found.append(with_training(case, optimizers[decay]))
+    default_adam = AdamW(lr=0.01, weight_decay=0.1)
+    found.append(with_training(build("train-default-adam", "silu", (WIDTH,)), default_adam))
+    return found
 
 
 def unequal_widths() -> list[Case]:
-    """No layer has one unit, which a port that assumes one width might broadcast."""
+    """No layer has one unit, which a port that assumes one width might broadcast without an error."""
     plans = [
         ("relu", "mse", "exact", (6, 5, 2)),
         ("gelu", "cross_entropy", "smoothed", (2, 6)),
         ("silu", "mse", "budget", (5, 2, 6)),
     ]
-    result = [
-        build(f"unequal-{name}-{loss}-{mode}", name, len(widths), loss, "path", mode, widths=widths)
-        for name, loss, mode, widths in plans
-    ]
-    trained = build("unequal-train-adamw", "gelu", 2, cost="path", widths=(6, 2))
-    return [*result, replace(trained, optimizer=ADAMW, steps=STEPS)]
+    found = []
+    for activation, loss, mode, widths in plans:
+        found.append(build(f"unequal-{activation}-{loss}-{mode}", activation, widths, loss, "path", mode))
+    found.append(with_training(build("unequal-train-adamw", "gelu", (6, 2), cost="path"), ADAMW))
+    return found
 
 
 @functools.cache
 def cases() -> list[Case]:
-    """The square cases come first, since a port that transposes its weights can run no others."""
-    depths = cycle([1, 2, 3, 4, 5, 6, 7, 8])
-    result = [build(f"square-{name}", name, 2, n_in=WIDTH, n_out=WIDTH) for name in ACTIVATIONS]
-    result.append(build("square-path", "relu", 2, cost="path", n_in=WIDTH, n_out=WIDTH))
-    for mode, cost, loss, name in product(("smoothed", "exact", "budget"), COSTS, LOSSES, ACTIVATIONS):
-        depth = next(depths)
-        result.append(build(f"{name}-{cost}-{loss}-{mode}-depth{depth}", name, depth, loss, cost, mode))
-    result.append(build("one-input-one-output", "gelu", 1, n_in=1, n_out=1))
-    return result + edge_cases() + trajectories() + unequal_widths()
+    """Every case. The square ones come first, since a port that transposes its weights can run no others."""
+    return square_cases() + combinations() + edge_cases() + training_cases() + unequal_widths()

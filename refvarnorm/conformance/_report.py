@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ._compare import TOLERANCES, Broken, Declined, Divergence
-from ._diagnosis import OWNER, Flag
+from ._departures import DEPARTURE_OF, Departure, Flag
 
 KINDS = ("output", "loss", "V", "objective", "grads", "trained", "s", "g", "h", "q")
-SHOWN = 3  # cases named in a diagnosis
+NAMED_CASES = 3  # how many of the unexplained cases a report names
 LOW_PRECISION = (
     "The likely cause is low precision: products in bfloat16 or TF32, as GPUs and TPUs may use by default. "
     "Compute in float32, with no autocast or mixed precision, and set:",
@@ -21,21 +21,28 @@ LOW_PRECISION = (
 
 @dataclass(frozen=True)
 class Finding:
-    """One answered case."""
+    """The judgement of one answered case."""
 
     case: str
-    problem: Divergence | Broken | None = None  # its first divergence that is more than a convention
+    problem: Divergence | Broken | None = None  # the first divergence that is more than a convention
     unexplained: Divergence | Broken | None = None  # the first that `forms` do not account for
-    forms: tuple[Flag, ...] = ()
+    forms: tuple[Flag, ...] = ()  # the departures that reproduce the port's numbers
     omitted: frozenset[str] = frozenset()  # the KINDS that were not returned
-    within_float32: bool = False
-    low_precision: bool = False  # whether that would account for much of the difference
+    within_float32: bool = False  # whether the answer would pass at that precision
+    low_precision: bool = False  # whether bfloat16 or TF32 would account for much of the difference
 
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """True, like `ok`, if the port answered at least one case and got none wrong. Print it for the rest.
+    """What `check` found. Print it to read the details.
 
+    Attributes
+    ----------
+    ok : bool
+        True if the port answered at least one case and got none wrong. It is also the report's truth value.
+
+    Examples
+    --------
     >>> from refvarnorm.conformance import check
     >>> report = check(lambda case: {"V": 1.0} if case.name == "square-relu" else None)
     >>> report.ok, str(report).partition(",")[0]
@@ -43,61 +50,102 @@ class Report:
     """
 
     ok: bool
-    _dtype: str
-    _findings: tuple[Finding, ...]
-    _unanswered: tuple[tuple[str, Declined | None], ...]
-    _unknown_keys: tuple[str, ...]
+    _dtype: str = "float64"
+    _findings: tuple[Finding, ...] = ()
+    _unanswered: tuple[tuple[str, Declined | None], ...] = ()
+    _unknown_keys: tuple[str, ...] = ()
+    _text: str = ""  # a report pickled by release 0.1 holds its finished text, and no findings
 
     def __bool__(self) -> bool:
         return self.ok
 
     def __repr__(self) -> str:
-        if not self._findings:
-            return f"FAIL: the port answered none of the {len(self._unanswered)} cases."
-        failed, total = [finding for finding in self._findings if finding.problem], count(len(self._findings))
-        matches = Counter(d for f in self._findings for d in dict.fromkeys(OWNER[form] for form in f.forms))
-        mistakes = [f"{d.text} (It matches in {count(n)}.)" for d, n in matches.items() if not d.harmless]
-        sections = {
-            "First divergence": [f"case {finding.case}: {finding.problem}" for finding in failed[:1]],
-            "Diagnosis": [*mistakes, *undiagnosed(failed)],
-            "Conventions, which are not failures": [d.text for d in matches if d.harmless],
-            "Unchecked": list(unchecked(self)),
-        }
-        verdict = f"FAIL: {len(failed)} of {total} differ" if failed else f"PASS: {total} agree"
-        tolerance = f"to {TOLERANCES[self._dtype]:g} of each array's largest entry"
-        lines = [f"{verdict}, judged at {self._dtype} ({tolerance})."]
-        wrapper = textwrap.TextWrapper(110, "  ", "    ", break_on_hyphens=False)
-        for title, items in sections.items():
-            lines += [f"{title}:", *map(wrapper.fill, items)] if items else []
-        return "\n".join(lines).encode("ascii", "backslashreplace").decode()  # a port's error may be any text
+        return self._text or as_text(self)
+
+
+def as_text(report: Report) -> str:
+    if not report._findings:
+        return f"FAIL: the port answered none of the {len(report._unanswered)} cases."
+    failed = [finding for finding in report._findings if finding.problem]
+    answered = count(len(report._findings))
+    verdict = f"FAIL: {len(failed)} of {answered} differ" if failed else f"PASS: {answered} agree"
+    tolerance = TOLERANCES[report._dtype]
+    lines = [f"{verdict}, judged at {report._dtype} (to {tolerance:g} of each array's largest entry)."]
+
+    mistakes = []
+    conventions = []
+    for departure, n_cases in matches(report._findings).items():
+        if departure.harmless:
+            conventions.append(departure.text)
+        else:
+            mistakes.append(f"{departure.text} (It matches in {count(n_cases)}.)")
+    sections = {
+        "First divergence": [f"case {finding.case}: {finding.problem}" for finding in failed[:1]],
+        "Diagnosis": [*mistakes, *undiagnosed(failed)],
+        "Conventions, which are not failures": conventions,
+        "Unchecked": list(unchecked(report)),
+    }
+
+    wrapper = textwrap.TextWrapper(110, initial_indent="  ", subsequent_indent="    ", break_on_hyphens=False)
+    for title, items in sections.items():
+        if items:
+            lines.append(f"{title}:")
+            lines += [wrapper.fill(item) for item in items]
+    # A port's exception may hold any text, and a terminal may print only ASCII.
+    return "\n".join(lines).encode("ascii", "backslashreplace").decode()
 
 
 def count(n: int) -> str:
-    return f"{n} case{'s' * (n != 1)}"
+    return "1 case" if n == 1 else f"{n} cases"
+
+
+def matches(findings: tuple[Finding, ...]) -> Counter[Departure]:
+    """In how many cases each departure was found, in the order of finding them."""
+    found: Counter[Departure] = Counter()
+    for finding in findings:
+        departures = [DEPARTURE_OF[form] for form in finding.forms]
+        for departure in dict.fromkeys(departures):  # two forms of one departure count once
+            found[departure] += 1
+    return found
 
 
 def undiagnosed(failed: list[Finding]) -> Iterator[str]:
-    if left := [finding for finding in failed if finding.unexplained]:
-        more = f" and {len(left) - SHOWN} more" if len(left) > SHOWN else ""
-        yield f"No known mistake matches in {', '.join(finding.case for finding in left[:SHOWN])}{more}."
-        if left[0].unexplained != failed[0].problem:
-            yield f"In {left[0].case}, {left[0].unexplained}"
-        if all(finding.within_float32 for finding in failed):
-            yield "Every difference is as small as float32's rounding. If you use it, set dtype."
-        elif sum(finding.low_precision for finding in left) >= max(2, len(left) / 2):
-            yield from LOW_PRECISION
+    """What can be said of the failures that no known mistake accounts for."""
+    left = [finding for finding in failed if finding.unexplained]
+    if not left:
+        return
+    names = ", ".join(finding.case for finding in left[:NAMED_CASES])
+    if len(left) > NAMED_CASES:
+        names += f" and {len(left) - NAMED_CASES} more"
+    yield f"No known mistake matches in {names}."
+
+    if left[0].unexplained != failed[0].problem:  # the latter is already shown
+        yield f"In {left[0].case}, {left[0].unexplained}"
+    if all(finding.within_float32 for finding in failed):
+        yield "Every difference is as small as float32's rounding. If you use it, set dtype."
+    elif sum(finding.low_precision for finding in left) >= max(2, len(left) / 2):
+        yield from LOW_PRECISION
 
 
 def unchecked(report: Report) -> Iterator[str]:
-    if skipped := [name for name, reply in report._unanswered if reply is None]:
+    """What a pass says nothing about."""
+    skipped = [name for name, reply in report._unanswered if reply is None]
+    if skipped:
         yield f"{count(len(skipped))} with no answer: {', '.join(skipped)}"
-    if declined := {name: reply.reason for name, reply in report._unanswered if reply}:
-        first = next(iter(declined))
+
+    declined = {name: reply.reason for name, reply in report._unanswered if reply is not None}
+    if declined:
+        first_reason = next(iter(declined.values()))
         yield (
             f"{count(len(declined))} of unequal widths, where the port may assume one width: "
-            f"{', '.join(declined)}. In the first, {declined[first]}"
+            f"{', '.join(declined)}. In the first, {first_reason}"
         )
-    if omitted := Counter(kind for finding in report._findings for kind in finding.omitted):
-        yield "not returned: " + ", ".join(f"{k} ({count(omitted[k])})" for k in KINDS if omitted[k])
+
+    omitted = Counter(kind for finding in report._findings for kind in finding.omitted)
+    if omitted:
+        yield "not returned: " + ", ".join(
+            f"{kind} ({count(omitted[kind])})" for kind in KINDS if omitted[kind]
+        )
+
     if report._unknown_keys:
         yield f"keys that no case asks for: {', '.join(report._unknown_keys)}"

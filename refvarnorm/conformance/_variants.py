@@ -1,5 +1,9 @@
-"""The method with chosen departures from it, for diagnosis alone. Nothing here is ground truth."""
+"""The method with chosen departures from it, for diagnosis alone. Nothing here is ground truth.
 
+It is written in autograd, so that the gradients follow each departure. `w` holds the network's arrays.
+"""
+
+from collections.abc import Collection
 from typing import Any
 
 import autograd
@@ -10,13 +14,24 @@ from autograd.tracer import getval
 
 from ..reference import Arrays
 from ._cases import Case
-from ._diagnosis import FIRST, HIDDEN, IN_F, READOUT, Flag
+from ._departures import FIRST, HIDDEN, IN_F, IN_V, READOUT, Flag
+
+
+def layer_numbers(w: Any) -> range:
+    """1 to L. Each hidden layer has three arrays, and the readout has two."""
+    return range(1, len(w) // 3 + 1)
 
 
 def matrix(w: Any, key: str, flags: Flag) -> Any:
-    """Only a square matrix can be transposed unnoticed."""
+    """A weight matrix, transposed if the flags say so. Only a square one can be transposed unnoticed."""
     role = {"u1": FIRST, "a": READOUT}.get(key, HIDDEN)
-    return w[key].T if role & flags and len(set(w[key].shape)) == 1 else w[key]
+    rows, columns = w[key].shape
+    if role & flags and rows == columns:
+        return w[key].T
+    return w[key]
+
+
+# The network.
 
 
 def sigmoid(z: Any) -> Any:
@@ -24,116 +39,198 @@ def sigmoid(z: Any) -> Any:
 
 
 def relu(z: Any, flags: Flag) -> Any:
-    at_kink = 0.5 * (Flag.RELU_SLOPE_HALF in flags) + (Flag.RELU_SLOPE_1 in flags)
-    return z * np.where(getval(z) == 0, at_kink, getval(z) > 0)
+    slope_at_0 = 0.0
+    if Flag.RELU_SLOPE_HALF in flags:
+        slope_at_0 += 0.5
+    if Flag.RELU_SLOPE_1 in flags:
+        slope_at_0 += 1.0
+    return z * np.where(getval(z) == 0, slope_at_0, getval(z) > 0)
 
 
 def gelu(z: Any, flags: Flag) -> Any:
     if Flag.TANH_GELU in flags:
         return z * sigmoid(2 * np.sqrt(2 / np.pi) * (z + 0.044715 * z**3))
-    return z * sigmoid(1.702 * z) if Flag.SIGMOID_GELU in flags else z * (1 + erf(z / np.sqrt(2))) / 2
+    if Flag.SIGMOID_GELU in flags:
+        return z * sigmoid(1.702 * z)
+    return z * (1 + erf(z / np.sqrt(2))) / 2
 
 
-SIGMAS = {"relu": relu, "gelu": gelu, "silu": lambda z, flags: z * sigmoid(z)}
-# q_0, the step from one layer's q to the next one's, and what the readout adds to q_L.
-COSTS: dict[str, Any] = {
-    "additive": (0, lambda u, q: q + anp.sum(u, axis=1), 1),
-    "path": (1, lambda u, q: anp.sum(u * q, axis=1), 0),
-}
+def silu(z: Any, flags: Flag) -> Any:
+    return z * sigmoid(z)
+
+
+SIGMAS = {"relu": relu, "gelu": gelu, "silu": silu}
+
+
+def scale(r: Any, flags: Flag) -> Any:
+    softplus = anp.logaddexp(0, r)
+    if Flag.CUT_OFF in flags:
+        softplus = anp.where(getval(r) > 20, r, softplus)
+    return softplus + 1e-3
 
 
 def layers(w: Any, case: Case, flags: Flag) -> dict[str, Any]:
+    """s, g and h of each layer, and the output."""
+    sigma = SIGMAS[case.activation]
     values: dict[str, Any] = {}
     h = case.x
-    for l in range(1, len(w) // 3 + 1):
-        r = w[f"r{l}"]
-        s = anp.where((getval(r) > 20) & (Flag.CUT_OFF in flags), r, anp.logaddexp(0, r)) + 1e-3
+    for l in layer_numbers(w):
+        s = scale(w[f"r{l}"], flags)
         g = anp.dot(h, matrix(w, f"u{l}", flags & IN_F).T) + w[f"b{l}"]
-        inner = 1 if Flag.NO_SCALE in flags else s
-        h = SIGMAS[case.activation](inner * g, flags) / (1 if Flag.NO_DIVISION in flags else inner)
+        if Flag.NO_SCALE in flags:
+            h = sigma(g, flags)
+        elif Flag.NO_DIVISION in flags:
+            h = sigma(s * g, flags)
+        else:
+            h = sigma(s * g, flags) / s
         values |= {f"s{l}": s, f"g{l}": g, f"h{l}": h}
-    return values | {"output": anp.dot(h, matrix(w, "a", flags & IN_F).T) + w["b_out"]}
+    values["output"] = anp.dot(h, matrix(w, "a", flags & IN_F).T) + w["b_out"]
+    return values
+
+
+# The costs.
+
+
+def absolute(z: Any, flags: Flag) -> Any:
+    slope_at_0 = 1.0 if Flag.ABS_SLOPE_1 in flags else 0.0
+    return z * np.where(getval(z) == 0, slope_at_0, np.sign(getval(z)))
+
+
+def magnitude(z: Any, eps: float, flags: Flag) -> Any:
+    if not eps or Flag.EPS_IGNORED in flags:
+        return absolute(z, flags)
+    if Flag.EPS_OUTSIDE in flags:
+        return absolute(z, flags) + eps
+    if Flag.EPS_SQUARED in flags:
+        eps = eps**2
+    elif Flag.EPS_FIXED in flags:
+        eps = 1e-8
+    return anp.sqrt(z * z + eps)
 
 
 def costs(w: Any, cost: str, eps: float, flags: Flag) -> dict[str, Any]:
-    def size(z: Any) -> Any:
-        exact = z * np.where(getval(z) == 0, Flag.ABS_SLOPE_1 in flags, np.sign(getval(z)))
-        if not eps or Flag.EPS_IGNORED in flags:
-            return exact
-        inside = eps**2 if Flag.EPS_SQUARED in flags else 1e-8 if Flag.EPS_FIXED in flags else eps
-        return exact + eps if Flag.EPS_OUTSIDE in flags else anp.sqrt(z * z + inside)
-
+    """q of each layer, and V."""
+    additive = cost == "additive"
     values: dict[str, Any] = {}
-    q, step, one = COSTS[cost]
-    for l in range(1, len(w) // 3 + 1):
-        u = size(matrix(w, f"u{l}", flags & ~IN_F))
-        b = size(w[f"b{l}"]) * (Flag.NO_HIDDEN_BIASES not in flags)
-        q = values[f"q{l}"] = step(u, q) + b
-    one *= Flag.NO_ONE not in flags
-    b_out = anp.sum(size(w["b_out"])) * (Flag.NO_OUTPUT_BIAS not in flags)
-    return values | {"V": anp.sum(size(matrix(w, "a", flags & ~IN_F)) * (one + q)) + b_out}
+    q: Any = 0 if additive else 1
+    for l in layer_numbers(w):
+        u = magnitude(matrix(w, f"u{l}", flags & IN_V), eps, flags)
+        q = q + anp.sum(u, axis=1) if additive else anp.sum(u * q, axis=1)
+        if Flag.NO_HIDDEN_BIASES not in flags:
+            q = q + magnitude(w[f"b{l}"], eps, flags)
+        values[f"q{l}"] = q
+
+    if additive and Flag.NO_ONE not in flags:
+        q = 1 + q
+    V = anp.sum(magnitude(matrix(w, "a", flags & IN_V), eps, flags) * q)
+    if Flag.NO_OUTPUT_BIAS not in flags:
+        V = V + anp.sum(magnitude(w["b_out"], eps, flags))
+    values["V"] = V
+    return values
+
+
+# The objective.
 
 
 def mse(f: Any, y: np.ndarray, flags: Flag) -> Any:
-    count = (1 if Flag.SUM_SAMPLES in flags else len(y)) * (1 if Flag.SUM_OUTPUTS in flags else y.shape[1])
-    return anp.sum((f - y) ** 2) / count / (2 if Flag.HALVED in flags else 1)
+    n_samples, n_outputs = y.shape
+    divisor = 1
+    if Flag.SUM_SAMPLES not in flags:
+        divisor *= n_samples
+    if Flag.SUM_OUTPUTS not in flags:
+        divisor *= n_outputs
+    if Flag.HALVED in flags:
+        divisor *= 2
+    return anp.sum((f - y) ** 2) / divisor
 
 
 def cross_entropy(f: Any, y: np.ndarray, flags: Flag) -> Any:
     total = anp.sum(logsumexp(f, axis=1) - f[np.arange(len(y)), y])
-    return total / (1 if Flag.ENTROPY_SUMMED in flags else len(y))
+    return total if Flag.ENTROPY_SUMMED in flags else total / len(y)
 
 
 LOSSES = {"mse": mse, "cross_entropy": cross_entropy}
 
 
-def to_budget(w: Any, case: Case, flags: Flag) -> Any:
+def budget_factor(w: Any, case: Case, flags: Flag) -> Any:
+    """B/V, by which a budget multiplies the output."""
     objective = case.objective
-    V = costs(w, objective.cost, objective.eps * (Flag.BUDGET_SMOOTHED in flags), flags)["V"]
-    return objective.budget / (getval(V) if Flag.BUDGET_DETACHED in flags else V)
+    eps = objective.eps if Flag.BUDGET_SMOOTHED in flags else 0.0
+    V = costs(w, objective.cost, eps, flags)["V"]
+    if Flag.BUDGET_DETACHED in flags:
+        V = getval(V)
+    return objective.budget / V
 
 
 def evaluate(w: Any, case: Case, flags: Flag) -> dict[str, Any]:
-    objective, values = case.objective, layers(w, case, flags)
-    budgeted = objective.budget is not None
-    f = values["output"] * (to_budget(w, case, flags) if budgeted else 1)
-    exact = budgeted and Flag.BUDGET_V_EXACT in flags
-    values |= costs(w, objective.cost, 0 if exact else objective.eps, flags)
+    """Every quantity up to the objective."""
+    objective = case.objective
+    values = layers(w, case, flags)
+    f = values["output"]
+    eps = objective.eps
+    if objective.budget is not None:
+        f = f * budget_factor(w, case, flags)
+        if Flag.OUTPUT_SCALED in flags:
+            values["output"] = f
+        if Flag.BUDGET_V_EXACT in flags:
+            eps = 0.0
+    values |= costs(w, objective.cost, eps, flags)
     values["loss"] = LOSSES[objective.loss](f, case.y, flags)
-    values["output"] = f if Flag.OUTPUT_SCALED in flags else values["output"]
-    return values | {"objective": values["loss"] + objective.lam * values["V"]}
+    values["objective"] = values["loss"] + objective.lam * values["V"]
+    return values
 
 
 def gradient(w: Arrays, case: Case, flags: Flag) -> Arrays:
     return autograd.grad(lambda w: evaluate(w, case, flags)["objective"])(w)
 
 
-def trajectory(case: Case, flags: Flag) -> Arrays:
-    assert case.optimizer is not None
-    w, rule, (beta1, beta2) = dict(case.arrays), case.optimizer, case.optimizer.betas
-    decoupled = Flag.ALWAYS_DECOUPLED in flags or (rule.decoupled and Flag.ALWAYS_L2 not in flags)
-    m, v = dict.fromkeys(w, np.zeros(())), dict.fromkeys(w, np.zeros(()))
+# Training.
+
+
+def is_decayed(key: str, flags: Flag) -> bool:
+    if key.startswith("r"):
+        return Flag.R_DECAYED in flags
+    if key.startswith("b"):
+        return Flag.B_SPARED not in flags
+    return True
+
+
+def trained(case: Case, flags: Flag) -> Arrays:
+    """The arrays after the case's steps of Adam."""
+    optimizer = case.optimizer
+    assert optimizer is not None
+    beta1, beta2 = optimizer.betas
+    decoupled = Flag.ALWAYS_DECOUPLED in flags or (optimizer.decoupled and Flag.ALWAYS_L2 not in flags)
+    w = dict(case.arrays)
+    m = {key: np.zeros_like(w[key]) for key in w}
+    v = {key: np.zeros_like(w[key]) for key in w}
     for t in range(1, case.steps + 1):
+        correction = np.sqrt(1 - beta2**t)
+        eps = optimizer.eps / correction if Flag.KERAS_EPS in flags else optimizer.eps
         for key, d in gradient(w, case, flags).items():
-            spared = {"r": Flag.R_DECAYED not in flags, "b": Flag.B_SPARED in flags}.get(key[0])
-            decay = 0 if spared else rule.weight_decay * w[key]
-            d = d if decoupled else d + decay
-            m[key], v[key] = beta1 * m[key] + (1 - beta1) * d, beta2 * v[key] + (1 - beta2) * d * d
-            root = np.sqrt(1 - beta2**t)
-            below = np.sqrt(v[key]) / root + rule.eps / (root if Flag.KERAS_EPS in flags else 1)
-            w[key] = w[key] - rule.lr * (m[key] / (1 - beta1**t) / below + (decay if decoupled else 0))
+            decay = optimizer.weight_decay * w[key] if is_decayed(key, flags) else 0
+            if not decoupled:
+                d = d + decay
+            m[key] = beta1 * m[key] + (1 - beta1) * d
+            v[key] = beta2 * v[key] + (1 - beta2) * d * d
+            step = m[key] / (1 - beta1**t) / (np.sqrt(v[key]) / correction + eps)
+            if decoupled:
+                step = step + decay
+            w[key] = w[key] - optimizer.lr * step
+
     if case.objective.budget is not None and Flag.NOT_RESCALED not in flags:
-        factor = to_budget(w, case, flags)
-        w |= {"a": w["a"] * factor, "b_out": w["b_out"] * factor}
+        factor = budget_factor(w, case, flags)
+        w["a"] = w["a"] * factor
+        w["b_out"] = w["b_out"] * factor
     return w
 
 
 @np.errstate(all="ignore")
-def answers(case: Case, flags: Flag, groups: set[str]) -> Arrays:
-    """What a port with these departures returns. Of "grads" and "trained", only those in `groups`."""
-    result = evaluate(case.arrays, case, flags)
-    for group in groups & {"grads", "trained"}:
-        arrays = gradient(case.arrays, case, flags) if group == "grads" else trajectory(case, flags)
-        for key, z in arrays.items():
-            result[f"{group}/{key}"] = z.T if Flag.RETURNED_TRANSPOSED in flags else z
-    return {name: np.asarray(value) for name, value in result.items()}
+def answers(case: Case, flags: Flag, groups: Collection[str] = ()) -> Arrays:
+    """What a port with these departures returns. "grads" and "trained" are left out unless in `groups`."""
+    values = evaluate(case.arrays, case, flags)
+    for group in groups:
+        arrays = gradient(case.arrays, case, flags) if group == "grads" else trained(case, flags)
+        for key, array in arrays.items():
+            values[f"{group}/{key}"] = array.T if Flag.RETURNED_TRANSPOSED in flags else array
+    return {name: np.asarray(value) for name, value in values.items()}

@@ -13,7 +13,7 @@ from ..network import Network
 from ..reference import Arrays
 from ..settings import AdamW, Objective
 from ._cases import Case, cases, expected
-from ._compare import TOLERANCES, Broken, read_answer
+from ._compare import GROUPS, TOLERANCES, Broken, read_answer
 from ._judge import judge
 from ._report import Report
 
@@ -22,6 +22,7 @@ INDEX = "index.json"
 
 
 def flatten(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """One dict with keys such as "arrays/u1", as an .npz needs. Values of None are left out."""
     flat: dict[str, Any] = {}
     for key, value in tree.items():
         if isinstance(value, dict):
@@ -32,19 +33,23 @@ def flatten(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def nest(flat: dict[str, Any]) -> dict[str, Any]:
+    """The inverse of `flatten`, for one level of nesting."""
     tree: dict[str, Any] = {}
     for name, value in flat.items():
         group, _, key = name.rpartition("/")
-        (tree.setdefault(group, {}) if group else tree)[key] = value
+        if group:
+            tree.setdefault(group, {})[key] = value
+        else:
+            tree[key] = value
     return tree
 
 
 def write(folder: Path) -> int:
-    """Returns the number of cases. Answers already in the folder are kept."""
+    """Write every case as JSON and as .npz, and return their number. Answers in the folder are kept."""
     if folder.is_file():
         raise ValueError(f"{folder} is a file; expected a folder")
     if (folder / INDEX).exists():
-        read_index(folder)  # never replace another program's index, or another format's
+        read_index(folder)  # this refuses another program's index, or a newer one, so neither is replaced
     (folder / "answers").mkdir(parents=True, exist_ok=True)
     for case in cases():
         tree = {"format_version": FORMAT_VERSION} | asdict(case) | {"expected": nest(expected(case))}
@@ -53,7 +58,7 @@ def write(folder: Path) -> int:
     names = [case.name for case in cases()]
     index = {"format_version": FORMAT_VERSION, "tolerances": TOLERANCES, "cases": names}
     write_text(folder / INDEX, json.dumps(index, indent=1) + "\n")
-    return len(cases())
+    return len(names)
 
 
 def read_json(path: Path) -> Any:
@@ -65,6 +70,7 @@ def read_json(path: Path) -> Any:
 
 
 def read_versioned(path: Path) -> dict[str, Any]:
+    """The content of a file that `write` made, without its format version."""
     tree = read_json(path)
     version = tree.pop("format_version", None) if isinstance(tree, dict) else None
     if version != FORMAT_VERSION:
@@ -75,6 +81,7 @@ def read_versioned(path: Path) -> dict[str, Any]:
 
 
 def read_index(folder: Path) -> list[str]:
+    """The names of the cases in a folder."""
     if not (folder / INDEX).is_file():
         raise FileNotFoundError(
             f"{folder / INDEX} does not exist; expected a folder that refvarnorm vectors wrote"
@@ -90,7 +97,7 @@ def read_case(path: Path) -> Case:
     tree = read_versioned(path)
     try:
         objective = Objective(**tree["objective"])
-        optimizer = tree["optimizer"] and AdamW(**tree["optimizer"])
+        optimizer = AdamW(**tree["optimizer"]) if tree["optimizer"] else None
         net = Network(tree["arrays"], tree["activation"])
         net, x, y = checked_problem(net, tree["x"], tree["y"], objective)
         return Case(path.stem, net.arrays, net.activation, x, y, objective, optimizer, tree["steps"])
@@ -98,28 +105,42 @@ def read_case(path: Path) -> Case:
         raise ValueError(f"{path} is damaged ({error!r}); run refvarnorm vectors again") from None
 
 
-def check(folder: Path, answers: Path, dtype: str | None) -> Report:
-    names = read_index(folder)
+def answer_files(answers: Path, names: list[str], index: Path) -> dict[str, Path]:
+    """The file that answers each case. Hidden files, and those of other types, are passed over."""
     if not answers.is_dir():
         raise FileNotFoundError(f"{answers} is not a folder; expected one that holds the port's answers")
     files: dict[str, Path] = {}
     for path in sorted(answers.iterdir()):
-        if path.suffix.lower() in (".json", ".npz") and not path.name.startswith("."):
-            if path.stem not in names:
-                raise ValueError(f"{path} is named after no case in {folder / INDEX}")
-            if files.setdefault(path.stem, path) != path:
-                raise ValueError(f"{files[path.stem]} and {path} answer the same case; keep one")
+        if path.name.startswith(".") or path.suffix.lower() not in (".json", ".npz"):
+            continue
+        if path.stem not in names:
+            raise ValueError(f"{path} is named after no case in {index}")
+        if path.stem in files:
+            raise ValueError(f"{files[path.stem]} and {path} answer the same case; keep one")
+        files[path.stem] = path
+    return files
+
+
+def read_answer_file(path: Path) -> Arrays | Broken | None:
+    if path.suffix.lower() == ".npz":
+        return read_answer(read_npz(path))
+    answer = read_json(path)
+    if isinstance(answer, dict):
+        for name, value in answer.items():
+            if value is None and name not in GROUPS:
+                return Broken(f"{name} is null, which is how JSON writes a NaN; omit what you do not compute")
+    return read_answer(answer)
+
+
+def check(folder: Path, answers: Path, dtype: str | None) -> Report:
+    """Judge the files in `answers` against the cases in `folder`."""
+    names = read_index(folder)
+    files = answer_files(answers, names, folder / INDEX)
 
     def ask(case: Case) -> Arrays | Broken | None:
-        if (path := files.get(case.name)) is None:
-            return None
-        if path.suffix.lower() == ".npz":
-            return read_answer(read_npz(path))
-        answer = read_json(path)
-        for name, value in answer.items() if isinstance(answer, dict) else ():
-            if value is None and name not in ("grads", "trained"):
-                return Broken(f"{name} is null, which is how JSON writes a NaN; omit what you do not compute")
-        return read_answer(answer)
+        return read_answer_file(files[case.name]) if case.name in files else None
 
     stored = [read_case(folder / f"{name}.json") for name in names]
-    return judge(stored + [case for case in cases() if case.name not in names], ask, dtype)
+    # A folder from an older release lacks the newer cases, and the report lists them as unchecked.
+    newer = [case for case in cases() if case.name not in names]
+    return judge(stored + newer, ask, dtype)

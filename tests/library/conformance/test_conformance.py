@@ -8,17 +8,15 @@ import subprocess
 
 import numpy as np
 import pytest
-from support import ROOT, python
+from support import DATA, ROOT
 
 import refvarnorm as rv
 from refvarnorm import _cli, reference
 from refvarnorm.conformance import _variants, check
 from refvarnorm.conformance._cases import cases, expected
-from refvarnorm.conformance._compare import agreeing
-from refvarnorm.conformance._diagnosis import OWNER, Flag
+from refvarnorm.conformance._compare import GROUPS, first_wrong
+from refvarnorm.conformance._departures import DEPARTURE_OF, Flag
 from refvarnorm.conformance._vectors import flatten, nest
-
-GROUPS = {"grads", "trained"}
 
 
 def truth(case):
@@ -55,14 +53,14 @@ def test_the_variants_without_departures_are_the_method():
     for case in cases():
         want = expected(case)
         got = _variants.answers(case, Flag(0), GROUPS if case.steps else {"grads"})
-        assert agreeing({name: got[name] for name in want}, want, 1e-11) == len(want)
+        assert first_wrong({name: got[name] for name in want}, want, 1e-11) is None
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("form", OWNER, ids=lambda form: form.name)
+@pytest.mark.parametrize("form", DEPARTURE_OF, ids=lambda form: form.name)
 def test_each_departure_shows_and_is_told_from_the_others(form):
     """A mistake must show through float32's tolerance, in the results that even a minimal port returns."""
-    departure = OWNER[form]
+    departure = DEPARTURE_OF[form]
     chosen = [case.name for case in cases() if departure.applies(case)]
     chosen = [name for name in chosen if "train" not in name] or chosen
 
@@ -73,15 +71,15 @@ def test_each_departure_shows_and_is_told_from_the_others(form):
 
     report = check(port, "float64" if departure.harmless else "float32")
     assert report.ok == departure.harmless
-    assert {other.text for other in OWNER.values() if other.text in words(report)} == {departure.text}
+    assert {other.text for other in DEPARTURE_OF.values() if other.text in words(report)} == {departure.text}
     assert "No known mistake" not in words(report)
 
 
 @pytest.mark.slow
 def test_mistakes_that_meet_in_one_quantity_are_all_named():
     flags = Flag.TANH_GELU | Flag.NO_DIVISION | Flag.HALVED | Flag.NO_ONE
-    report = check(lambda case: nest(_variants.answers(case, flags, set())))
-    assert all(OWNER[flag].text in words(report) for flag in flags) and "No known" not in words(report)
+    report = check(lambda case: nest(_variants.answers(case, flags)))
+    assert all(DEPARTURE_OF[flag].text in words(report) for flag in flags) and "No known" not in words(report)
 
 
 @pytest.mark.slow
@@ -173,23 +171,25 @@ def test_a_wrong_answer_on_unequal_widths_fails():
 
 def test_a_report_is_a_value():
     def port(case):
-        return nest(_variants.answers(case, Flag.NO_ONE, set())) if case.name == "square-relu" else None
+        return nest(_variants.answers(case, Flag.NO_ONE)) if case.name == "square-relu" else None
 
     report = check(port)
     copy = pickle.loads(pickle.dumps(report))
     assert copy == report == check(port) and hash(copy) == hash(report) and repr(copy) == str(report)
 
 
-@pytest.mark.slow
+@pytest.mark.parametrize("release", ["0.1", "0.2"])
+def test_a_report_that_a_release_pickled_prints_as_it_did(release):
+    stored = pickle.loads((DATA / f"report-{release}.pickle").read_bytes())
+    report = stored["report"]
+    assert str(report) == stored["text"] and "The 1 is missing" in words(report)
+    assert not report and report in {pickle.loads(pickle.dumps(report))}
+
+
 def test_a_report_prints_on_windows():
-    assert all(departure.text.isascii() for departure in OWNER.values())
-    code = """
-import sys, refvarnorm as rv
-from refvarnorm.conformance import _variants as v
-sys.stdout.reconfigure(encoding="cp1252")
-print(rv.conformance.check(lambda c: v.answers(c, v.Flag.EPS_OUTSIDE, set()) if "square" in c.name else None))
-"""
-    assert "Use sqrt(z^2 + eps), not |z| + eps." in python("-c", code).stdout
+    assert all(departure.text.isascii() for departure in DEPARTURE_OF.values())
+    report = check(lambda case: _variants.answers(case, Flag.EPS_OUTSIDE) if "square" in case.name else None)
+    assert b"Use sqrt(z^2 + eps), not |z| + eps." in str(report).encode("cp1252")
 
 
 def with_products(bits, rule, factor=1.0, offset=0.0):
@@ -270,7 +270,7 @@ def test_a_folder_from_before_the_unequal_widths(vectors, capsys):
 def test_a_case_that_the_diagnosis_does_not_know_is_not_taken_for_another(vectors, capsys):
     stored = json.loads((vectors / "square-gelu.json").read_text())
     (vectors / "square-gelu.json").write_text(json.dumps(stored | {"activation": "steep_relu"}))
-    output = _variants.answers(cases()[1], Flag.TANH_GELU, set())["output"]
+    output = _variants.answers(cases()[1], Flag.TANH_GELU)["output"]
     np.savez(vectors / "answers" / "square-gelu", output=output)
     assert _cli.main(["check", str(vectors)]) == 1
     assert "No known mistake matches in square-gelu." in capsys.readouterr().out

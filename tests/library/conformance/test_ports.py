@@ -7,64 +7,91 @@ from support import ROOT
 
 import refvarnorm as rv
 from refvarnorm.conformance._cases import cases
-from refvarnorm.conformance._diagnosis import DEPARTURES
+from refvarnorm.conformance._departures import DEPARTURES
 
 pytestmark = pytest.mark.slow
 
 FRAMEWORKS = {"pytorch": "torch", "jax": "jax"}
-KERAS = 'optimizer.step()', """for group in optimizer.param_groups:
-                group["eps"] = rule.eps / (1 - rule.betas[1] ** (_ + 1)) ** 0.5
-            optimizer.step()"""  # fmt: skip
+KERAS_STEP = """for group in optimizer.param_groups:
+                group["eps"] = adam.eps / (1 - adam.betas[1] ** (_ + 1)) ** 0.5
+            optimizer.step()"""
 
-# What the report must say, and the edits to the PyTorch and the JAX source.
-PLANTED = {
+# What the report must say, and the edits to the PyTorch and the JAX source that make this mistake.
+KNOWN = {
     "tanh approximation": [
         ("F.gelu", 'lambda z: F.gelu(z, approximate="tanh")'),
         (", approximate=False", ""),
     ],
-    "no division by s": [("(h)) / s", "(h))"), ("])) / s", "]))")],
-    "transposed": [("q + u.sum(dim=1)", "q + u.sum(dim=0)"), ('w[f"u{l}"].T', 'w[f"u{l}"]')],
+    "no division by s": [("(h)) / s", "(h))"), ("(s * g) / s", "(s * g)")],
+    "transposed": [("eps).sum(dim=1)", "eps).sum(dim=0)"), ('w[f"u{l}"].T', 'w[f"u{l}"]')],
     "outside the root": [("torch.sqrt(z * z + eps)", "z.abs() + eps"), ("(z * z + eps)", "(z * z) + eps")],
-    "1 is missing": [("q: 1 + q", "q: q")] * 2,
-    "Biases are left out": [("size(layer.bias)", "0"), (' + size["b_out"].sum()', "")],
+    "1 is missing": [("(1 + q)", "q"), ("(1 + q)", "q")],
+    "Biases are left out": [
+        ("eps).sum(dim=1) + magnitude(layer.bias, eps)", "eps).sum(dim=1)"),
+        ('q)).sum() + m["b_out"].sum()', "q)).sum()"),
+    ],
     "MSE is halved": [("F.mse_loss(", "0.5 * F.mse_loss("), ("(f - y) ** 2", "(f - y) ** 2 / 2")],
     "MSE is summed": [("y.to(f.dtype))", 'y.to(f.dtype), reduction="sum")'), ("jnp.mean((f", "jnp.sum((f")],
-    "L2 is used in place": [("optim.AdamW if", "optim.Adam if"), ("if rule.decoupled", "if False")],
+    "L2 is used in place": [("optim.AdamW(", "optim.Adam("), ("if optimizer.decoupled", "if False")],
     "r is decayed": [(', "weight_decay": 0.0', ""), ('key.startswith("r")', "False")],
-    "placed as in Keras": [KERAS, ("+ rule.eps)", "+ rule.eps / (1 - beta2**t) ** 0.5)")],
+    "placed as in Keras": [
+        ("optimizer.step()", KERAS_STEP),
+        ("+ optimizer.eps)", "+ optimizer.eps / (1 - beta2**t) ** 0.5)"),
+    ],
 }
-UNKNOWN = [
-    [("+ 1e-3", "+ 2e-3")] * 2,
-    [("q: q + u.sum", "q: 0.99 * q + u.sum")] * 2,
-    [
+UNKNOWN = {
+    "another smallest scale": [("+ 1e-3", "+ 2e-3"), ("+ 1e-3", "+ 2e-3")],
+    "q fades": [("q = q + ", "q = 0.99 * q + "), ("q = q + ", "q = 0.99 * q + ")],
+    "r has no gradient": [
         ("F.softplus(r)", "F.softplus(r.detach()) + 0 * r"),
         ('softplus(w[f"r{l}"])', 'softplus(jax.lax.stop_gradient(w[f"r{l}"]))'),
     ],
-    [("range(case.steps)", "range(case.steps - 1)"), ("case.steps + 1", "case.steps")],
-]
-QUICK = ("square-gelu", "square-silu", "train-adamw-gelu-additive-smoothed")
+    "a step too few": [("range(case.steps)", "range(case.steps - 1)"), ("case.steps + 1", "case.steps")],
+}
+FEW = ("square-gelu", "square-silu", "train-adamw-gelu-additive-smoothed")
 ALL = [case.name for case in cases()]
 
 
-def load(name, old="", new=""):
+def load(name, *edits):
+    """An example's port, with each (old, new) edit made to its source."""
     pytest.importorskip(FRAMEWORKS[name])
-    source, scope = (ROOT / "examples" / f"{name}_port.py").read_text(), {"__name__": "example"}
-    assert not old or source.count(old) == 1
-    exec(source.replace(old, new), scope)
+    source = (ROOT / "examples" / f"{name}_port.py").read_text("utf-8")
+    for old, new in edits:
+        assert source.count(old) == 1
+        source = source.replace(old, new)
+    scope = {"__name__": "example"}
+    exec(source, scope)
     return scope["port"]
 
 
 def check_some(port, names):
-    """JAX compiles for each case, and a diagnosis that finds nothing has tried everything on each."""
     return rv.conformance.check(lambda case: port(case) if case.name in names else None)
 
 
 def planted(name, edits, pytorch_cases):
-    """The report, and the mistakes that it names."""
-    report = check_some(load(name, *edits[name == "jax"]), QUICK if name == "jax" else pytorch_cases)
-    text = " ".join(str(report).split())
+    """The report on a spoiled port, and the known mistakes that it names."""
+    pytorch_edit, jax_edit = edits
+    if name == "jax":
+        # Without jit, each operation is compiled only once for all these tests.
+        report = check_some(load(name, jax_edit, ("jax.jit(", "(")), FEW)
+    else:
+        report = check_some(load(name, pytorch_edit), pytorch_cases)
     assert not report.ok
+    text = " ".join(str(report).split())
     return text, [known.text for known in DEPARTURES if not known.harmless and known.text in text]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quick_compiling():
+    """Nearly all of JAX's time on such small cases goes into optimising code that runs once."""
+    try:
+        import jax
+    except ImportError:
+        yield
+        return
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
@@ -75,7 +102,7 @@ def test_pytorch_passes(dtype):
     assert ("softplus is cut off" in str(report)) == (dtype == "float64")
 
 
-@pytest.mark.parametrize(("dtype", "names"), [("float32", [*QUICK, "zero-weights-path"]), ("float64", ALL)])
+@pytest.mark.parametrize(("dtype", "names"), [("float32", [*FEW, "zero-weights-path"]), ("float64", ALL)])
 def test_jax_passes(dtype, names):
     port = load("jax")
     with pytest.importorskip("jax").enable_x64(dtype == "float64"):
@@ -85,14 +112,14 @@ def test_jax_passes(dtype, names):
 
 
 @pytest.mark.parametrize("name", FRAMEWORKS)
-@pytest.mark.parametrize("mistake", PLANTED)
+@pytest.mark.parametrize("mistake", KNOWN)
 def test_a_known_mistake_is_named(name, mistake):
-    _, named = planted(name, PLANTED[mistake], ALL)
+    _, named = planted(name, KNOWN[mistake], ALL)
     assert len(named) == 1 and mistake in named[0]
 
 
 @pytest.mark.parametrize("name", FRAMEWORKS)
-@pytest.mark.parametrize("edits", UNKNOWN)
-def test_an_unknown_mistake_is_caught_and_not_guessed(name, edits):
-    text, named = planted(name, edits, [*QUICK, *ALL[::9]])
+@pytest.mark.parametrize("mistake", UNKNOWN)
+def test_an_unknown_mistake_is_caught_and_not_guessed(name, mistake):
+    text, named = planted(name, UNKNOWN[mistake], [*FEW, *ALL[::9]])
     assert "No known mistake matches" in text and not named and "low precision" not in text
