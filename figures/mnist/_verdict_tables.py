@@ -7,7 +7,7 @@ from .._report import Report, Table
 from . import _rules
 from ._results import COMPARISONS, Results
 from ._rules import CRITERIA, ORIGINAL_RULE
-from ._words import ARCHITECTURE, ORIGINAL_GRID, data_name, difference_text, label
+from ._words import ORIGINAL_GRID, data_name, difference_text, label
 
 
 def seed_notes(results: Results) -> list[str]:
@@ -54,7 +54,7 @@ def rule_columns(results: Results, report: Report, key: str) -> list[list[str]]:
     matched = results.differences("additive", "l2", "matched")
     count = report.quote(f"{key}/cells", f"{len(matched)} of {len(results.cells)}")
     outcome = report.quote(f"{key}/outcome", _rules.outcome(verdicts).value)
-    rows.append([f"{count} architectures match", outcome])
+    rows.append([f"{count} matched", outcome])
     return rows
 
 
@@ -78,7 +78,8 @@ def rule_table(results: Results, report: Report) -> Table:
     title = f"Does the additive penalty beat L2, by the original rule? On {data_name(results.protocol)}"
     notes = [
         "Any of the first three makes the result positive. Verdicts are Holm-corrected for each grid.",
-        f"Equal accuracy means errors within {_rules.MARGIN:g} points. {ORIGINAL_GRID} {ARCHITECTURE}",
+        f"Equal accuracy means errors within {_rules.MARGIN:g} points. {ORIGINAL_GRID}",
+        "The last row counts the architectures, each an activation at a depth, in which the losses match.",
         "Matching regularises the method with the lower loss past its best, which can favour the worse one.",
     ]
     return Table("rule", title, header, rows, left=2, notes=notes, together=2)
