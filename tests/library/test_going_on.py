@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from functools import cache
 
 import numpy as np
 import pytest
@@ -98,9 +99,14 @@ def noisy(start, steps, **options):
     return rv.train(start, X, Y, PENALTY, rv.AdamW(0.02), steps, 1, 0, (X, Y), record_every=1, **options)
 
 
+@cache
+def whole_noisy_run():
+    return noisy(NET, 80)
+
+
 @pytest.mark.parametrize("patience", [1, 3, 8, 999])
 def test_patience_stops_and_returns_the_best_network(patience):
-    whole = noisy(NET, 80)
+    whole = whole_noisy_run()
     losses = whole.history["val_loss"]
     stop = next((n for n in range(1, 80) if n - 1 - losses[:n].argmin() == patience), 80)
     best = losses[:stop].argmin() + 1

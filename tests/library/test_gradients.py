@@ -1,6 +1,7 @@
 """The chain: finite differences check autograd, autograd checks NumPy, and NumPy checks Numba."""
 
 from contextlib import nullcontext
+from functools import cache
 from itertools import cycle, product
 
 import numpy as np
@@ -10,49 +11,100 @@ from support import ACTIVATIONS, BACKENDS, data, flat, gap, network
 import refvarnorm as rv
 
 MODES = {"exact": {"eps": 0}, "default": {"eps": 1e-8}, "smooth": {"eps": 0.05}, "budget": {}}
-GRID = [
-    pytest.param(*case, marks=[pytest.mark.slow] * (case[-1] != 2))
-    for case in product(ACTIVATIONS, rv.reference.COSTS, rv.reference.LOSSES, MODES, [1, 2, 4, 8])
-]
+DEPTHS = [pytest.param(1, marks=pytest.mark.slow), 2]
+DEPTHS += [pytest.param(depth, marks=pytest.mark.slow) for depth in (4, 8)]
+TOLERANCES = {"float64": 1e-10, "float32": 1e-4}
+STEP = 1e-6
 
 
 def objective_for(net, loss, cost, mode):
     """The penalty, or the budget's factor, is near 1, so that neither term hides the other."""
     V = rv.variation(net, cost)
-    return rv.Objective(
-        loss, cost, **MODES[mode], **({"budget": 1.3 * V} if mode == "budget" else {"lam": 1 / V})
-    )
+    if mode == "budget":
+        return rv.Objective(loss, cost, budget=1.3 * V)
+    return rv.Objective(loss, cost, lam=1 / V, **MODES[mode])
 
 
-def agree(net, x, y, objective, backends):
+def gradients_agree(net, x, y, objective, backends):
+    """With NumPy in float64. Returns the value and the gradient by each backend and dtype."""
     value, grads = rv.value_and_grad(net, x, y, objective)
-    for backend, (dtype, tolerance) in product(backends, [("float64", 1e-10), ("float32", 1e-4)]):
-        if (backend, dtype) != ("numpy", "float64"):
-            other, other_grads = rv.value_and_grad(net.astype(dtype), x, y, objective, backend)
-            assert other == pytest.approx(value, rel=tolerance)
+    results = {("numpy", "float64"): (value, grads)}
+    for dtype, tolerance in TOLERANCES.items():
+        cast = net.astype(dtype)
+        for backend in backends:
+            if (backend, dtype) in results:
+                continue
+            other_value, other_grads = rv.value_and_grad(cast, x, y, objective, backend)
+            assert other_value == pytest.approx(value, rel=tolerance)
             assert gap(other_grads, grads) < tolerance
             layout = [(key, array.shape, array.dtype) for key, array in other_grads.items()]
             assert layout == [(key, array.shape, dtype) for key, array in net.arrays.items()]
-            f = rv.forward(net.astype(dtype), x, backend)
-            assert f.dtype == dtype
-            assert gap({"f": f}, {"f": rv.forward(net, x)}) < tolerance
+            results[backend, dtype] = other_value, other_grads
+    return results
 
 
-@pytest.mark.parametrize(("activation", "cost", "loss", "mode", "depth"), GRID)
-def test_chain(activation, cost, loss, mode, depth):
+def outputs_agree(net, x, backends):
+    want = rv.forward(net, x)
+    for backend, (dtype, tolerance) in product(backends, TOLERANCES.items()):
+        f = rv.forward(net.astype(dtype), x, backend)
+        assert f.dtype == dtype
+        assert gap({"f": f}, {"f": want}) < tolerance
+
+
+class Point:
+    """A network, whose outputs and costs are computed once for all the objectives that need them."""
+
+    def __init__(self, net, x):
+        self.f = rv.reference.forward(net, x)
+        self.variation = cache(lambda cost, eps: rv.reference.variation(net, cost, eps))
+
+    def value(self, y, objective):
+        loss = rv.reference.LOSSES[objective.loss].forward
+        if objective.budget is None:
+            return loss(self.f, y) + objective.lam * self.variation(objective.cost, objective.eps)
+        return loss(self.f * objective.budget / self.variation(objective.cost, 0), y)
+
+
+@cache
+def neighbourhood(activation, depth, loss):
+    """A network and its inputs, and points along a random direction in each array, so that none hides."""
     net = network(depth=depth, activation=activation, seed=depth)
-    (x, y), objective = data(net, loss), objective_for(net, loss, cost, mode)
-    agree(net, x, y, objective, BACKENDS)
-
-    _, grads = rv.value_and_grad(net, x, y, objective, "autograd")
+    x, _ = data(net, loss)
     rng = np.random.default_rng(0)
-    for key, array in net.arrays.items():  # a random direction in each array, so that none hides in another
-        step = 1e-6 * rng.normal(size=array.shape)
-        moved = {n: rv.Network(net.arrays | {key: array + n * step}, activation) for n in (-2, -1, 1, 2)}
-        at = {n: rv.value_and_grad(moved[n], x, y, objective)[0] for n in moved}
+    lines = {}
+    for key, array in net.arrays.items():
+        direction = rng.normal(size=array.shape)
+        points = {}
+        for n in (-2, -1, 1, 2):
+            points[n] = Point(rv.Network(net.arrays | {key: array + n * STEP * direction}, activation), x)
+        lines[key] = direction, points
+    return net, x, lines
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("loss", rv.reference.LOSSES)
+@pytest.mark.parametrize("cost", rv.reference.COSTS)
+@pytest.mark.parametrize("depth", DEPTHS)
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+def test_chain(activation, depth, cost, loss, mode):
+    net, x, lines = neighbourhood(activation, depth, loss)
+    _, y = data(net, loss)
+    objective = objective_for(net, loss, cost, mode)
+    value, grads = gradients_agree(net, x, y, objective, BACKENDS)["autograd", "float64"]
+    assert Point(net, x).value(y, objective) == pytest.approx(value, rel=1e-10)
+    for key, (direction, points) in lines.items():
+        at = {n: point.value(y, objective) for n, point in points.items()}
         # Of fourth order, as √(z² + ε) bends sharply.
-        slope = (8 * (at[1] - at[-1]) - (at[2] - at[-2])) / 12e-6
-        assert slope == pytest.approx(np.sum(grads[key] * step) / 1e-6, rel=1e-6, abs=1e-8)
+        slope = (8 * (at[1] - at[-1]) - (at[2] - at[-2])) / (12 * STEP)
+        assert slope == pytest.approx(np.sum(grads[key] * direction), rel=1e-6, abs=1e-8)
+
+
+@pytest.mark.parametrize("depth", DEPTHS)
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+def test_outputs_agree(activation, depth):
+    for loss in rv.reference.LOSSES:  # each has inputs of its own
+        net, x, _ = neighbourhood(activation, depth, loss)
+        outputs_agree(net, x, BACKENDS)
 
 
 # Shapes on either side of the kernel's tile, of its block of rows, and of a chunk.
@@ -79,7 +131,9 @@ def test_chain(activation, cost, loss, mode, depth):
 )
 def test_numba_at_awkward_shapes(n, n_in, width, n_out, activation, loss, cost, mode):
     net = network(n_in, n_out, width, 2, activation)
-    agree(net, *data(net, loss, n), objective_for(net, loss, cost, mode), ["numba"])
+    x, y = data(net, loss, n)
+    gradients_agree(net, x, y, objective_for(net, loss, cost, mode), ["numba"])
+    outputs_agree(net, x, ["numba"])
 
 
 @pytest.mark.parametrize("widths", [(5, 3), (1, 9, 2), (70, 140, 17), (300, 8, 65, 64)])
@@ -87,8 +141,11 @@ def test_numba_at_awkward_shapes(n, n_in, width, n_out, activation, loss, cost, 
 def test_awkward_unequal_widths_on_sparse_inputs(widths, activation, mode):
     net = network(131, 3, widths, activation=activation)
     x, y = data(net, "cross_entropy", 270)
-    agree(net, x * (x > 1), y, objective_for(net, "cross_entropy", "path", mode), BACKENDS)
-    agree(net, x, y, rv.Objective("cross_entropy"), BACKENDS)
+    sparse = np.where(x > 1, x, 0)
+    gradients_agree(net, sparse, y, objective_for(net, "cross_entropy", "path", mode), BACKENDS)
+    gradients_agree(net, x, y, rv.Objective("cross_entropy"), BACKENDS)
+    outputs_agree(net, sparse, BACKENDS)
+    outputs_agree(net, x, BACKENDS)
 
 
 @pytest.mark.parametrize("backend", BACKENDS)

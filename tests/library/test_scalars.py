@@ -1,5 +1,6 @@
 """One unit against mpmath, from the ordinary to the extreme."""
 
+from functools import cache
 from itertools import product
 
 import mpmath as mp
@@ -19,6 +20,15 @@ def unit(g, r, activation):
     return g * (mp.ncdf(s * g) if activation == "gelu" else 1 / (1 + mp.exp(-s * g)))
 
 
+@cache
+def exact(g, r, activation):
+    """h, ∂h/∂g and ∂h/∂r."""
+    h = unit(mp.mpf(g), mp.mpf(r), activation)
+    dh_dg = mp.diff(lambda t: unit(t, mp.mpf(r), activation), g)
+    dh_dr = mp.diff(lambda t: unit(mp.mpf(g), t, activation), r)
+    return float(h), float(dh_dg), float(dh_dr)
+
+
 def one_unit(r, activation, dtype):
     arrays = {"u1": [[1.0]], "b1": [0.0], "r1": [float(r)], "a": [[1.0]], "b_out": [0.0]}
     return rv.Network(arrays, activation).astype(dtype)
@@ -28,13 +38,12 @@ def one_unit(r, activation, dtype):
 @pytest.mark.parametrize("activation", ["gelu", "silu"])
 def test_value_and_slopes_at_the_extremes(backend, activation):
     for g, r in product(G, R):
-        net, h = one_unit(r, activation, "float64"), unit(mp.mpf(g), mp.mpf(r), activation)
-        assert rv.forward(net, [[g]], backend)[0, 0] == pytest.approx(float(h), rel=1e-11, abs=1e-300)
-        _, grads = rv.value_and_grad(net, [[g]], [float(h) - 0.5], rv.Objective(), backend)  # so df = 1
-        dg = mp.diff(lambda t, r=r: unit(t, mp.mpf(r), activation), g)
-        dr = mp.diff(lambda t, g=g: unit(mp.mpf(g), t, activation), r)
-        assert grads["b1"][0] == pytest.approx(float(dg), rel=1e-10, abs=1e-12)
-        assert grads["r1"][0] == pytest.approx(float(dr), rel=1e-10, abs=1e-12)
+        net = one_unit(r, activation, "float64")
+        h, dh_dg, dh_dr = exact(g, r, activation)
+        assert rv.forward(net, [[g]], backend)[0, 0] == pytest.approx(h, rel=1e-11, abs=1e-300)
+        _, grads = rv.value_and_grad(net, [[g]], [h - 0.5], rv.Objective(), backend)  # so df = 1
+        assert grads["b1"][0] == pytest.approx(dh_dg, rel=1e-10, abs=1e-12)
+        assert grads["r1"][0] == pytest.approx(dh_dr, rel=1e-10, abs=1e-12)
 
 
 @pytest.mark.parametrize("activation", ["gelu", "silu"])

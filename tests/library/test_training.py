@@ -213,4 +213,6 @@ def test_starting_schemes():
     assert set(u) == {-1, 1} and (np.histogram(-b / u, 50, (-1, 1))[0] == 1).all()
     assert 0 < np.abs(net.arrays["u3"] - np.eye(50)).max() < 0.02
     assert np.logaddexp(0, net.arrays["r2"]) + 1e-3 == pytest.approx(20)
-    assert rv.Network.random(200, 1).arrays["u1"].var() == pytest.approx(2 / 200, rel=0.05)
+    arrays = rv.Network.random(200, 300, (128, 64)).arrays
+    variances = [arrays[key].var() for key in ("u1", "u2", "a")]
+    assert variances == pytest.approx([2 / 200, 2 / 128, 1 / 64], rel=0.05)
