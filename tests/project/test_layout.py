@@ -1,12 +1,20 @@
-"""The packages keep to each other's public names, and nothing cites a file that does not exist."""
+"""Imports run one way, every released name still exists, and nothing cites a file that does not."""
 
 import ast
+import graphlib
+import importlib
+import inspect
 import re
+from importlib.util import resolve_name
+from operator import attrgetter
 
 import pytest
-from support import ROOT
+from support import DATA, ROOT
+
+from refvarnorm import _cli
 
 PACKAGES = ("refvarnorm", "experiments", "figures", "benchmarks", "examples")
+STUDIES = [path.parent.name for path in ROOT.glob("experiments/*/__main__.py")]
 FOLDERS = "|".join([*PACKAGES, "docs", "tests", "paper"])
 SOURCES = [path for package in PACKAGES for path in sorted((ROOT / package).rglob("*.py"))]
 PROSE = [ROOT / name for name in ("README.md", "Makefile")] + sorted((ROOT / "docs").glob("*.md"))
@@ -56,6 +64,180 @@ def test_no_package_reaches_into_anothers_private_modules():
 def test_the_library_imports_nothing_that_is_built_on_it():
     for path in (ROOT / "refvarnorm").rglob("*.py"):
         assert not [name for name in reached(path.read_text("utf-8")) if name.split(".")[0] in PACKAGES[1:]]
+
+
+def executed(node):
+    """The node and all below it, function bodies included, but not what only a type checker reads."""
+    yield node
+    children = ast.iter_child_nodes(node)
+    if isinstance(node, ast.If) and ast.unparse(node.test).endswith("TYPE_CHECKING"):
+        children = node.orelse
+    for child in children:
+        yield from executed(child)
+
+
+def import_graph(sources):
+    """For each module, those that it imports. `sources` has each file's text under its relative path."""
+    names = {path: path.removesuffix(".py").removesuffix("/__init__").replace("/", ".") for path in sources}
+    modules = set(names.values())
+    graph = {}
+    for path, name in names.items():
+        package = path.rpartition("/")[0].replace("/", ".")
+        imported = set()
+        for node in executed(ast.parse(sources[path])):
+            if isinstance(node, ast.Import):
+                imported |= {alias.name for alias in node.names}
+            elif isinstance(node, ast.ImportFrom):
+                origin = resolve_name("." * node.level + (node.module or ""), package)
+                for alias in node.names:
+                    submodule = f"{origin}.{alias.name}"
+                    imported.add(submodule if submodule in modules else origin)
+        # Importing a module runs the __init__.py of each package above it, unless that has already begun.
+        for target in list(imported):
+            imported |= {above for above in modules if within(target, above) and not within(name, above)}
+        graph[name] = imported & modules
+    return graph
+
+
+def within(module, package):
+    return f"{module}.".startswith(f"{package}.")
+
+
+def cycle(graph):
+    try:
+        graphlib.TopologicalSorter(graph).prepare()
+    except graphlib.CycleError as error:
+        return error.args[1]
+    return None
+
+
+def study_of(module):
+    match = re.match(r"(?:experiments|figures)\.(\w+)", module)
+    return match[1] if match and match[1] in STUDIES else None
+
+
+def wrong_way(graph):
+    """The imports from an experiment to the figures, and from one study to another."""
+    found = []
+    for module, targets in graph.items():
+        is_command = study_of(module) and module.endswith(".__main__")
+        for target in sorted(targets):
+            draws = within(module, "experiments") and within(target, "figures") and not is_command
+            crosses = study_of(module) and study_of(target) not in (None, study_of(module))
+            if draws or crosses:
+                found.append((module, target))
+    return found
+
+
+@pytest.fixture(scope="module")
+def graph():
+    return import_graph({path.relative_to(ROOT).as_posix(): path.read_text("utf-8") for path in SOURCES})
+
+
+@pytest.mark.parametrize(
+    ("source", "seen"),
+    [
+        ("import p.a", True),
+        ("from . import a", True),
+        ("def f():\n    from .a import g", True),
+        ("from . import name", True),
+        ("import q.c", True),
+        ("if TYPE_CHECKING:\n    from .a import g", False),
+        ("import numpy", False),
+    ],
+)
+def test_a_cycle_is_seen(source, seen):
+    sources = {
+        "p/__init__.py": "from .a import name",
+        "p/a.py": "from . import b",
+        "p/b.py": source,
+        "q/__init__.py": "import p.a",
+        "q/c.py": "",
+    }
+    assert bool(cycle(import_graph(sources))) == seen
+
+
+def test_there_is_no_import_cycle(graph):
+    assert "refvarnorm.network" in graph["refvarnorm.training"]
+    assert cycle(graph) is None
+
+
+@pytest.mark.parametrize(
+    ("path", "source", "seen"),
+    [
+        ("experiments/sine/__init__.py", "def main():\n    from figures.output import publish", True),
+        ("experiments/workers.py", "from figures import output", True),
+        ("experiments/sine/__main__.py", "from figures import output", False),
+        ("experiments/sine/__main__.py", "from ..mnist import run", True),
+        ("figures/sine/plots.py", "import experiments.mnist", True),
+        ("figures/mnist/plots.py", "import experiments.mnist", False),
+    ],
+)
+def test_an_import_the_wrong_way_is_seen(path, source, seen):
+    sources = {"figures/output.py": "", "experiments/mnist/__init__.py": "", path: source}
+    assert bool(wrong_way(import_graph(sources))) == seen
+
+
+def test_only_a_studys_command_imports_figures_and_no_study_imports_another(graph):
+    assert wrong_way(graph) == []
+
+
+def released():
+    """What the last release made public: the names of each module, and the flags of each command."""
+    entries = {}
+    for line in (DATA / "public-0.2.txt").read_text("utf-8").splitlines()[1:]:
+        place, entry = line.split(" ", 1)
+        entries.setdefault(place, []).append(entry)
+    return entries
+
+
+RELEASED = released()
+COMMANDS = [place for place, entries in RELEASED.items() if entries[0].startswith("--")]
+EXTRAS = {"refvarnorm.torch": "torch", "refvarnorm.jax": "jax", "refvarnorm.estimators": "sklearn"}
+
+
+def still_works(module, entry):
+    """Whether an entry such as "f(a, b, *, c)" exists, and takes those arguments and needs no others."""
+    name, parenthesis, parameters = entry.removesuffix(")").partition("(")
+    try:
+        thing = attrgetter(name)(module)
+    except AttributeError:
+        return False
+    if not parenthesis:
+        return True
+    positional, _, keywords = (re.findall(r"\w+", part) for part in parameters.partition("*"))
+    try:
+        bound = inspect.signature(thing).bind(*positional, **{keyword: keyword for keyword in keywords})
+    except TypeError:
+        return False
+    return all(bound.arguments.get(parameter) == parameter for parameter in positional)
+
+
+def test_a_broken_promise_is_seen():
+    assert still_works(re, "sub(pattern, repl, string, *, flags)")
+    broken = [
+        "gone",
+        "sub(repl, pattern, string)",
+        "sub(pattern, repl)",
+        "sub(pattern, repl, string, *, gone)",
+    ]
+    assert not any(still_works(re, entry) for entry in broken)
+
+
+@pytest.mark.parametrize("name", [place for place in RELEASED if place not in COMMANDS])
+def test_every_released_name_and_parameter_still_exists(name):
+    if name in EXTRAS:
+        pytest.importorskip(EXTRAS[name])
+    module = importlib.import_module(name)
+    assert [entry for entry in RELEASED[name] if not still_works(module, entry)] == []
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_released_flag_still_exists(command, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        _cli.main([command, "--help"])
+    flags = re.findall(r"^  (?:-h, )?(--[\w-]+)", capsys.readouterr().out, re.MULTILINE)
+    assert set(RELEASED[command]) - set(flags) == set()
 
 
 def test_every_cited_file_exists():
