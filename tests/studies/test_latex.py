@@ -14,6 +14,8 @@ from figures._report import Table
 
 NAME = r"a_b 5% & #1 $x^$ \z{~"
 TIMES = r"\usepackage[T1]{fontenc}\usepackage{mathptmx}"
+# MNIST's figures are Fashion-MNIST's with shorter titles, and the curves have one layout at every depth.
+REPEATS = r"mnist-.*|.*-curves-[28]"
 AWKWARD = Table(
     "awkward",
     NAME,
@@ -66,7 +68,7 @@ def generated(studies, reports, tmp_path_factory):
     """A folder with the paper's tables and figures at a width, and the LaTeX that includes each figure.
 
     Nothing may be drawn off a figure's edge. At another width than the paper's, a figure is only laid out,
-    and a box of its size stands for it, which takes half of the time.
+    and a box of its size stands for it. Figures that just repeat another's layout are then left out.
     """
 
     @cache
@@ -77,6 +79,8 @@ def generated(studies, reports, tmp_path_factory):
         included = []
         with _style.style():
             for name, figure in output.draw(studies, reports, inches).items():
+                if inches != _style.WIDTH and re.fullmatch(REPEATS, name):
+                    continue
                 figure.get_layout_engine().execute(figure)
                 figure.set_layout_engine("none")
                 page = figure.bbox_inches.padded(0.01)
@@ -96,7 +100,7 @@ def test_everything_fits_the_page(generated, inches, tmp_path):
     folder, figures = generated(inches)
     shutil.copytree(folder, tmp_path, dirs_exist_ok=True)
     tables = [rf"\input{{{path.stem}}}" for path in sorted(tmp_path.glob("*-*.tex"))]
-    assert len(figures) >= 20 and len(tables) >= 17
+    assert len(figures) >= (20 if inches == _style.WIDTH else 15) and len(tables) >= 17
     body = "".join(rf"\begin{{figure}}\centering{one}\end{{figure}}\clearpage" for one in figures + tables)
     for font in (TIMES, ""):
         page = rf"\usepackage[textwidth={inches:.6f}in,textheight=9in]{{geometry}}"
