@@ -132,7 +132,7 @@ def layers_backward(net: Network, values: Arrays, df: ndarray) -> tuple[Arrays, 
     """The gradient of each array, and beside it each layer's dg and dr with a row for each sample."""
     w = net.arrays
     grads = {"a": df.T @ values[f"h{net.depth}"], "b_out": df.sum(axis=0)}
-    per_sample = {}
+    per_sample: Arrays = {}
     dh = df @ w["a"]
     for l in range(net.depth, 0, -1):
         dh_dg, dh_ds = ACTIVATIONS[net.activation].backward(values[f"g{l}"], values[f"s{l}"])
