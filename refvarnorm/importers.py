@@ -1,28 +1,62 @@
 """Networks from other frameworks' MLPs, and back. After a plain activation, every s is 1."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from . import _checks as check
-from . import _sequential
+from . import _kernels, _sequential
 from .evaluation import forward
-from .network import Network, r_for_scale
-from .reference import Arrays
+from .network import Network, checked, r_for_scale
+from .reference import Arrays, scale
+
+_TOLERANCE = 1e-3
+
+# For each activation, the layer of torch.nn that computes it up to a factor, and that factor.
+_PLAIN_LAYERS = {name: (layer, 1.0) for layer, name in _sequential.PLAIN.items()}
+_PLAIN_LAYERS["steep_relu"] = ("ReLU", 1.1289)
+_PLAIN_LAYERS["gentle_gelu"] = ("GELU", 1 / 1.1289)
 
 
 def from_kernels(
-    weights: Sequence[Any], activation: str, *, x: Any = None, outputs: Any = None, tolerance: float = 1e-3
+    weights: Sequence[Any],
+    activation: str,
+    *,
+    x: Any = None,
+    outputs: Any = None,
+    tolerance: float = _TOLERANCE,
 ) -> Network:
-    """A network from [kernel, bias, kernel, bias, ...], as Keras's `model.get_weights()` gives them.
-
-    Kernels are (in, out), and a layer may lack its bias. "gelu" is the exact form.
+    """A network from the weights of a Keras or Flax model.
 
     Weights cannot show a step that has none, such as a leading Rescaling or a final softmax. So pass
-    a few inputs `x` and the model's `outputs` for them. The network must reproduce those, to
-    `tolerance` times the largest.
+    `x` and `outputs` too, and the network is checked against them.
 
+    Parameters
+    ----------
+    weights : list of arrays
+        [kernel, bias, kernel, bias, ...], as Keras's `model.get_weights()` gives them. Kernels are
+        (in, out), and a layer may lack its bias.
+    activation : {"relu", "gelu", "silu"}
+        "gelu" is the exact form.
+    x, outputs : array-like, optional
+        A few inputs, and the model's outputs for them.
+    tolerance : float
+        How far an output may be off, as a share of the largest. GELU's tanh form is usually closer than
+        the default, and so has a check of its own. A larger tolerance switches that check off.
+
+    Returns
+    -------
+    Network
+
+    Raises
+    ------
+    ValueError
+        If the weights are not those of an MLP, or do not give the outputs.
+
+    Examples
+    --------
     >>> weights = [np.ones((3, 5)), np.zeros(5), np.ones((5, 2))]
     >>> from_kernels(weights, "relu", x=[[1, 0, 1]], outputs=[[10, 10]])
     Network(n_in=3, n_out=2, width=5, depth=1, activation='relu', dtype='float64')
@@ -31,25 +65,11 @@ def from_kernels(
         raise ValueError(f"weights is of type {type(weights).__name__}; expected a list [kernel, bias, ...]")
     if (x is None) != (outputs is None):
         raise ValueError("only one of x and outputs is given; expected both, or neither")
-    layers: list[list[np.ndarray]] = []
-    for i, value in enumerate(weights):
-        array = check.as_array(f"weights[{i}]", value)
-        if array.ndim == 2 and (not layers or len(array) == len(layers[-1][0])):
-            layers.append([array.T])
-        elif layers and len(layers[-1]) == 1 and array.shape == layers[-1][0].shape[:1]:
-            layers[-1].append(array)
-        else:
-            raise ValueError(
-                f"weights[{i}] has shape {array.shape}; expected dense layers alone, each an (in, out) "
-                "kernel that fits the layer before it, and then its bias"
-            )
-    if len(layers) < 2:
-        raise ValueError("weights holds no hidden layer; expected at least two kernels")
-    arrays: Arrays = {}
-    for l, (u, *bias) in enumerate(layers, 1):
-        b = bias[0] if bias else np.zeros(len(u), u.dtype)
-        r = np.full(len(u), r_for_scale(1), np.result_type(u, np.float32))
-        arrays |= {f"u{l}": u, f"b{l}": b, f"r{l}": r} if l < len(layers) else {"a": u, "b_out": b}
+    given = [check.as_array(f"weights[{i}]", value) for i, value in enumerate(weights)]
+    arrays = _kernels.named(given, np.zeros)
+    for l in range(1, len(arrays) // 2):
+        u = arrays[f"u{l}"]
+        arrays[f"r{l}"] = np.full(len(u), r_for_scale(1), np.result_type(u, np.float32))
     net = Network(arrays, activation)
     if x is not None:
         require_outputs(net, x, outputs, check.real("tolerance", tolerance))
@@ -57,40 +77,142 @@ def from_kernels(
 
 
 def require_outputs(net: Network, x: Any, outputs: Any, tolerance: float) -> None:
-    got = forward(net, x)
-    want = check.targets(outputs, len(got), net.n_out, "mse", np.float64, "outputs")
-    i, c = np.unravel_index(np.abs(got - want).argmax(), got.shape)
-    if abs(got[i, c] - want[i, c]) > tolerance * np.abs(want).max():
+    """Refuse a network that does not give these outputs, as `from_kernels` describes."""
+    ours = forward(net, x)
+    theirs = check.targets(outputs, len(ours), net.n_out, "mse", np.float64, "outputs")
+    errors = np.abs(ours - theirs)
+    largest = np.abs(theirs).max()
+
+    # An error below 1e-5 of the largest output may be no more than float32's rounding.
+    if net.activation == "gelu" and tolerance <= _TOLERANCE and errors.max() > 1e-5 * largest:
+        tanh_errors = np.abs(_forward_with_tanh_gelu(net, x) - theirs)
+        if tanh_errors.max() < errors.max() / 10:
+            raise ValueError(
+                "the outputs are those of GELU's tanh form, and a network has only the exact form, which is "
+                f"off by up to {errors.max():.2g} here. To import the model all the same, raise tolerance"
+            )
+    if errors.max() > tolerance * largest:
+        i, c = np.unravel_index(errors.argmax(), errors.shape)
         raise ValueError(
-            f"outputs[{i}, {c}] is {want[i, c]:.6g}, but these weights give {got[i, c]:.6g}. The model does "
-            "more than its weights show: it may rescale its inputs, end in a softmax or a sigmoid, or use "
-            f"another activation than {net.activation!r}. If it computes in 16 bits, raise tolerance"
+            f"outputs[{i}, {c}] is {theirs[i, c]:.6g}, but these weights give {ours[i, c]:.6g}. The model "
+            "does more than its weights show: it may rescale its inputs, end in a softmax or a sigmoid, or "
+            f"use another activation than {net.activation!r}. If it computes in 16 bits, raise tolerance"
         )
 
 
-def from_torch(model: Any) -> Network:
-    """A network from a torch.nn.Sequential of Linear layers with one kind of activation between them.
+def _forward_with_tanh_gelu(net: Network, x: Any) -> np.ndarray:
+    w = net.arrays
+    h = check.inputs(x, net.n_in, np.float64)
+    for l in range(1, net.depth + 1):
+        g = h @ w[f"u{l}"].T + w[f"b{l}"]
+        h = g * (1 + np.tanh(math.sqrt(2 / math.pi) * (g + 0.044715 * g**3))) / 2
+    return h @ w["a"].T + w["b_out"]
 
-    That is ReLU, GELU, SiLU or `refvarnorm.torch.ScaledActivation`. bfloat16 becomes float32, exactly.
 
+def from_torch(model: Any, *, example: Any = None) -> Network:
+    """A network with a copy of the weights of a PyTorch MLP.
+
+    Parameters
+    ----------
+    model : torch.nn.Module
+        It computes linear layers with one kind of activation between them: ReLU, exact GELU, SiLU or
+        `refvarnorm.torch.ScaledActivation`. It may flatten its input first, and use dropout.
+    example : torch.Tensor, optional
+        A batch of inputs, of which only the shape of one sample matters. A plain Sequential needs none.
+
+    Returns
+    -------
+    Network
+        It has the outputs of the model in evaluation mode, and takes flat inputs. bfloat16 becomes
+        float32, exactly.
+
+    Raises
+    ------
+    ValueError
+        If the model computes anything else.
+
+    Examples
+    --------
     >>> from torch import nn
     >>> from_torch(nn.Sequential(nn.Linear(3, 8), nn.ReLU(), nn.Linear(8, 4), nn.ReLU(), nn.Linear(4, 2)))
     Network(n_in=3, n_out=2, width=(8, 4), depth=2, activation='relu', dtype='float32')
     """
-    mlp = _sequential.read(model)
-    weights = [z for linear in mlp.linears for z in (linear.weight.T, linear.bias) if z is not None]
-    scales = {f"r{l}": r for l, r in enumerate(mlp.r, 1) if r is not None}
-    return Network(from_kernels(weights, mlp.activation).arrays | scales, mlp.activation)
+    from .torch import _read_mlp  # so that only those who call this need PyTorch
+
+    mlp = _read_mlp(model, example)
+    kernels = []
+    for weight, bias in zip(mlp.weights, mlp.biases, strict=True):
+        kernels.append(weight.T)
+        if bias is not None:
+            kernels.append(bias)
+    arrays = from_kernels(kernels, mlp.activation).arrays
+    for l, r in enumerate(mlp.r, 1):
+        if r is not None:
+            arrays[f"r{l}"] = r
+    return Network(arrays, mlp.activation)
 
 
-def to_torch(net: Network) -> Any:
-    """A torch.nn.Sequential of Linear and ScaledActivation layers, with a copy of the network's arrays.
+def to_torch(net: Network, *, plain: bool = False) -> Any:
+    """A PyTorch model with a copy of the network's weights.
 
-    It has the network's outputs and dtype, and `from_torch` gives the network back.
+    Parameters
+    ----------
+    net : Network
+    plain : bool
+        Whether to use only torch.nn's own layers, so that the model can be scripted, traced and exported,
+        and loads without refvarnorm. The scales s are then folded into the weights. That keeps the outputs
+        and the path V, and changes the additive V.
 
-    >>> [type(layer).__name__ for layer in to_torch(Network.random(3, 2, width=8, depth=1))]
+    Returns
+    -------
+    torch.nn.Sequential
+        Linear layers with a ScaledActivation between each pair or, if `plain`, a ReLU, GELU or SiLU. It
+        has the network's outputs and dtype. Unless it is plain, `from_torch` gives the network back.
+
+    Examples
+    --------
+    >>> net = Network.random(3, 2, width=8, depth=1)
+    >>> [type(layer).__name__ for layer in to_torch(net)]
     ['Linear', 'ScaledActivation', 'Linear']
+    >>> [type(layer).__name__ for layer in to_torch(net, plain=True)]
+    ['Linear', 'ReLU', 'Linear']
     """
-    from .torch import _sequential_of  # so that only those who call this need torch
+    from .torch import ScaledActivation, nn, torch  # so that only those who call this need PyTorch
 
-    return _sequential_of(net)
+    net = checked(net)
+    arrays = _with_scales_folded(net) if check.boolean("plain", plain) else net.arrays
+    w = {key: nn.Parameter(torch.tensor(array)) for key, array in arrays.items()}
+
+    def linear(weight: Any, bias: Any) -> Any:
+        layer = nn.Linear(weight.shape[1], len(weight), device="meta")  # where it draws no random numbers
+        layer.weight = weight
+        layer.bias = bias
+        return layer
+
+    model = nn.Sequential()
+    for l, width in enumerate(net.widths, 1):
+        if plain:
+            layer_name, _ = _PLAIN_LAYERS[net.activation]
+            unit = getattr(nn, layer_name)()
+        else:
+            unit = ScaledActivation(width, net.activation)
+            unit.r = w[f"r{l}"]
+        model.extend([linear(w[f"u{l}"], w[f"b{l}"]), unit])
+    return model.append(linear(w["a"], w["b_out"]))
+
+
+def _with_scales_folded(net: Network) -> Arrays:
+    """In σ(s g)/s, the first s joins the layer that computes g, and the second the layer above."""
+    layer_name, factor = _PLAIN_LAYERS[
+        check.choice("the activation of a plain model", net.activation, _PLAIN_LAYERS)
+    ]
+    w = net.astype("float64").arrays
+    for l in range(1, net.depth + 1):
+        above = "a" if l == net.depth else f"u{l + 1}"
+        w[above] *= factor
+        if layer_name != "ReLU":  # for which s cancels
+            s = scale(w[f"r{l}"])
+            w[f"u{l}"] *= s[:, None]
+            w[f"b{l}"] *= s
+            w[above] /= s
+    return Network(w, net.activation).astype(net.dtype).arrays

@@ -10,12 +10,13 @@ Both functions work under jit, grad and vmap. `activation`, `cost` and `eps` are
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from . import _checks as check
+from . import _kernels
 from .network import require_one_width, shapes
 from .reference import MIN_SCALE
 
@@ -41,10 +42,16 @@ ACTIVATIONS: dict[str, Callable[[Array, Array], Array]] = {
 def _checked(arrays: Mapping[str, Any]) -> tuple[dict[str, Array], int]:
     """JAX's arrays, and the depth. Only shapes are read, and a wrong one might otherwise be broadcast."""
     check.instance("arrays", arrays, Mapping)  # type: ignore[type-abstract]
-    given, depth = {key: np.shape(z) for key, z in arrays.items()}, len(arrays) // 3
-    u = [given.get(key, ()) for key in [*(f"u{l}" for l in range(1, depth + 1)), "a"]]
-    matrices = depth > 0 and all(len(shape) == 2 for shape in u)
-    if not matrices or given != shapes(u[0][1], u[-1][0], [shape[0] for shape in u[:-1]]):
+    given = {key: np.shape(z) for key, z in arrays.items()}
+    depth = len(arrays) // 3
+    hidden = [given.get(f"u{l}", ()) for l in range(1, depth + 1)]
+    readout = given.get("a", ())
+
+    expected = None
+    if hidden and all(len(shape) == 2 for shape in [*hidden, readout]):
+        widths = [shape[0] for shape in hidden]
+        expected = shapes(n_in=hidden[0][1], n_out=readout[0], width=widths)
+    if given != expected:
         raise ValueError(
             f"arrays has the shapes {given}; expected u1, b1, r1, ..., a and b_out, as in net.arrays, where "
             "matrices are (out, in)"
@@ -53,18 +60,37 @@ def _checked(arrays: Mapping[str, Any]) -> tuple[dict[str, Array], int]:
 
 
 def forward(arrays: Mapping[str, Any], x: Any, activation: str) -> Array:
-    """The outputs f, of shape (..., n_out), for inputs x of shape (..., n_in).
+    """The network's outputs.
 
+    Parameters
+    ----------
+    arrays : dict
+        The weights, laid out as `net.arrays`.
+    x : array-like
+        The inputs, of shape (..., n_in).
+    activation : {"relu", "gelu", "silu"}
+
+    Returns
+    -------
+    jax.Array
+        The outputs f, of shape (..., n_out).
+
+    Examples
+    --------
     >>> arrays = {"u1": [[2.0]], "b1": [-1.0], "r1": [0.0], "a": [[3.0]], "b_out": [0.0]}
     >>> forward(arrays, [[1.0]], "relu").item()
     3.0
     """
     unit = ACTIVATIONS[check.choice("activation", activation, ACTIVATIONS)]
-    (w, depth), h = _checked(arrays), jnp.asarray(x)
-    if h.shape[-1:] != w["u1"].shape[1:]:
-        raise ValueError(f"x has shape {h.shape}; expected (..., {w['u1'].shape[1]}), a row for each sample")
+    w, depth = _checked(arrays)
+    n_in = w["u1"].shape[1]
+    h = jnp.asarray(x)
+    if h.shape[-1:] != (n_in,):
+        raise ValueError(f"x has shape {h.shape}; expected (..., {n_in}), a row for each sample")
     for l in range(1, depth + 1):
-        h = unit(h @ w[f"u{l}"].T + w[f"b{l}"], jax.nn.softplus(w[f"r{l}"]) + MIN_SCALE)
+        g = h @ w[f"u{l}"].T + w[f"b{l}"]
+        s = jax.nn.softplus(w[f"r{l}"]) + MIN_SCALE
+        h = unit(g, s)
     return h @ w["a"].T + w["b_out"]
 
 
@@ -84,27 +110,58 @@ def _path(m: dict[str, Array], L: int) -> Array:
     return (m["a"] * p).sum() + m["b_out"].sum()
 
 
+def _lasso(m: dict[str, Array], L: int) -> Array:
+    return jnp.stack([magnitudes.sum() for magnitudes in m.values()]).sum()
+
+
 COSTS: dict[str, Callable[[dict[str, Array], int], Array]] = {
     "additive": _additive,
     "path": _path,
-    "lasso": lambda m, L: jnp.stack([z.sum() for z in m.values()]).sum(),
+    "lasso": _lasso,
 }
 
 
-def variation(arrays: Mapping[str, Any], cost: str = "additive", eps: float = 0.0) -> Array:
-    """The cost V as a differentiable scalar, with |z| read as √(z² + eps). `rv.variation` defines it.
+def _magnitude(z: Array, eps: float) -> Array:
+    if z.dtype.itemsize < 4:  # 16 bits would lose eps, and round every sum
+        z = z.astype(jnp.float32)
+    if eps:
+        return jnp.sqrt(z * z + eps)
+    return z * jnp.sign(z)  # jnp.abs has slope 1 at 0, where the method has 0
 
+
+def variation(arrays: Mapping[str, Any] | Sequence[Any], cost: str = "additive", eps: float = 0.0) -> Array:
+    """The cost V, as a differentiable scalar.
+
+    Parameters
+    ----------
+    arrays : dict or list
+        The weights, laid out as `net.arrays`, or as the list [kernel, bias, kernel, bias, ...] that
+        `rv.from_kernels` takes.
+    cost : {"additive", "path", "lasso"}
+        `rv.variation` defines them.
+    eps : float
+        Each magnitude |z| is read as √(z² + eps).
+
+    Returns
+    -------
+    jax.Array
+        V, in the weights' dtype. It is float32 for float16 weights, whose range ends at 65,504.
+
+    Examples
+    --------
     >>> arrays = {"u1": [[2.0]], "b1": [-1.0], "r1": [0.0], "a": [[3.0]], "b_out": [0.0]}
     >>> variation(arrays).item(), variation(arrays, "path").item()
     (12.0, 9.0)
+    >>> variation([[[2.0]], [-1.0], [[3.0]]], "path").item()
+    9.0
     """
-    total, eps = COSTS[check.choice("cost", cost, COSTS)], check.smoothing(eps)
-    w, depth = _checked(arrays)
-
-    def size(z: Array) -> Array:
-        if z.dtype.itemsize < 4:  # 16 bits would lose eps, and round every sum
-            z = z.astype(jnp.float32)
-        return jnp.sqrt(z * z + eps) if eps else z * jnp.sign(z)  # jnp.abs has slope 1 at 0
-
-    m = {key: size(z) for key, z in w.items() if key[0] != "r"}
-    return total(m, depth).astype(jnp.result_type(*w.values(), float))
+    total = COSTS[check.choice("cost", cost, COSTS)]
+    eps = check.smoothing(eps)
+    if isinstance(arrays, list | tuple):
+        w = _kernels.named([jnp.asarray(z) for z in arrays], jnp.zeros)
+        depth = len(w) // 2 - 1
+    else:
+        w, depth = _checked(arrays)  # type: ignore[arg-type]
+    magnitudes = {key: _magnitude(z, eps) for key, z in w.items() if not key.startswith("r")}
+    dtype = jnp.result_type(*w.values(), float)
+    return total(magnitudes, depth).astype(jnp.float32 if dtype == jnp.float16 else dtype)

@@ -3,7 +3,7 @@ import sys
 
 import numpy as np
 import pytest
-from scipy.special import softmax
+from scipy.special import erf, softmax
 
 import refvarnorm as rv
 
@@ -15,7 +15,8 @@ X = np.random.default_rng(0).normal(size=(9, 3)).astype(np.float32)
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-6), ("float64", 1e-14)])
 def test_a_sequential_keeps_its_outputs(name, dtype, tolerance):
     torch = pytest.importorskip("torch")
-    nn, x = torch.nn, torch.tensor(X.astype(dtype))
+    nn = torch.nn
+    x = torch.tensor(X.astype(dtype))
     sigma = getattr(nn, name)()
     inner = nn.Sequential(nn.Linear(5, 4, bias=False), sigma, nn.Dropout())
     model = nn.Sequential(nn.Flatten(), nn.Linear(3, 5), sigma, inner, nn.Linear(4, 2)).to(x.dtype).eval()
@@ -72,6 +73,20 @@ def test_steps_that_the_weights_do_not_show_are_caught_by_the_outputs():
         rv.from_kernels(weights, "relu", outputs=f)
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_the_tanh_form_of_gelu_is_told_from_the_exact_one(seed):
+    rng = np.random.default_rng(seed)
+    k1, k2 = weights = [rng.normal(size=shape).astype(np.float32) / 2 for shape in [(3, 16), (16, 2)]]
+    g = X @ k1
+    exact = (g * (1 + erf(g / 2**0.5)) / 2) @ k2
+    tanh_form = (g * (1 + np.tanh(0.7978846 * (g + 0.044715 * g**3))) / 2) @ k2
+    for outputs in (exact, exact.astype(np.float16)):
+        assert rv.from_kernels(weights, "gelu", x=X, outputs=outputs).widths == (16,)
+    with pytest.raises(ValueError, match="tanh form"):
+        rv.from_kernels(weights, "gelu", x=X, outputs=tanh_form)
+    assert rv.from_kernels(weights, "gelu", x=X, outputs=tanh_form, tolerance=0.01).widths == (16,)
+
+
 @pytest.mark.slow
 def test_bfloat16_from_torch_is_widened_exactly():
     nn = pytest.importorskip("torch").nn
@@ -92,4 +107,7 @@ def test_a_missing_framework_names_the_command(name, monkeypatch):
     monkeypatch.setitem(sys.modules, name, None)
     monkeypatch.delitem(sys.modules, f"refvarnorm.{name}", raising=False)
     with pytest.raises(ModuleNotFoundError, match=f"pip install {name}"):
-        rv.to_torch(rv.Network.random(1, 1)) if name == "torch" else importlib.import_module("refvarnorm.jax")
+        if name == "torch":
+            rv.to_torch(rv.Network.random(1, 1))
+        else:
+            importlib.import_module("refvarnorm.jax")

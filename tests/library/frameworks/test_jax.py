@@ -17,25 +17,33 @@ def framework():
     """Imported here, so that a run without the slow tests does not wait for it."""
     global jax, jnp, rvj
     jax = pytest.importorskip("jax")
-    jnp, rvj = jax.numpy, importlib.import_module("refvarnorm.jax")
+    jnp = jax.numpy
+    rvj = importlib.import_module("refvarnorm.jax")
     with jax.enable_x64(True):
         yield
 
 
-def port(case, dtype):
-    goal, w = case.objective, {key: z.astype(dtype) for key, z in case.arrays.items()}
+def quick_jit(function):
+    """Compiling is nearly all of these tests' time. Without jit, JAX compiles each operation on its own."""
+    options = {"xla_backend_optimization_level": 0, "xla_cpu_use_fusion_emitters": False}
+    return jax.jit(function, compiler_options=options)
 
-    def objective(w):
-        output = rvj.forward(w, case.x.astype(dtype), case.activation)
+
+def port(case, dtype):
+    goal = case.objective
+
+    def objective(w, x):
+        output = rvj.forward(w, x, case.activation)
         V = rvj.variation(w, goal.cost, goal.eps)
         f = output if goal.budget is None else output * goal.budget / rvj.variation(w, goal.cost)
-        loss = {
-            "mse": lambda: jnp.mean((f - case.y.astype(dtype)) ** 2),
-            "cross_entropy": lambda: -jnp.mean(jax.nn.log_softmax(f)[np.arange(len(f)), case.y]),
-        }[goal.loss]()
+        if goal.loss == "mse":
+            loss = jnp.mean((f - case.y.astype(dtype)) ** 2)
+        else:
+            loss = -jnp.mean(jax.nn.log_softmax(f)[np.arange(len(f)), case.y])
         return loss + goal.lam * V, {"output": output, "loss": loss, "V": V}
 
-    (value, answer), grads = jax.value_and_grad(objective, has_aux=True)(w)
+    w = {key: z.astype(dtype) for key, z in case.arrays.items()}
+    (value, answer), grads = quick_jit(jax.value_and_grad(objective, has_aux=True))(w, case.x.astype(dtype))
     return answer | {"objective": value, "grads": grads}
 
 
@@ -49,9 +57,9 @@ def test_it_passes_the_cross_check_with_our_conventions(dtype):
 def test_each_activation(activation):
     net = network(width=(5, 3), activation=activation)
     x, y = data(net)
-    f = jax.vmap(lambda row: rvj.forward(net.arrays, row, activation))(x)
+    f = quick_jit(jax.vmap(lambda row: rvj.forward(net.arrays, row, activation)))(x)
     np.testing.assert_allclose(f, rv.forward(net, x), rtol=1e-12)
-    grads = jax.jit(jax.grad(lambda w: jnp.mean((rvj.forward(w, x, activation) - y) ** 2)))(net.arrays)
+    grads = quick_jit(jax.grad(lambda w: jnp.mean((rvj.forward(w, x, activation) - y) ** 2)))(net.arrays)
     assert gap(grads, rv.value_and_grad(net, x, y, rv.Objective())[1]) < 1e-13
 
 
@@ -61,10 +69,10 @@ def test_each_cost_on_a_batch_of_networks(cost, eps):
     nets = [network(depth=3, seed=seed) for seed in range(2)]
     nets[0].arrays["u2"][0, 1] = nets[0].arrays["b1"][2] = 0
     stacked = jax.tree.map(lambda *z: np.stack(z), *(net.arrays for net in nets))
-    V, grads = jax.jit(jax.vmap(jax.value_and_grad(lambda w: rvj.variation(w, cost, eps))))(stacked)
+    V, grads = quick_jit(jax.vmap(jax.value_and_grad(lambda w: rvj.variation(w, cost, eps))))(stacked)
     for i, net in enumerate(nets):
-        assert V[i].item() == pytest.approx(rv.variation(net, cost, eps), rel=1e-13)
-        own = {key: z[i] for key, z in grads.items()}
+        assert V.tolist()[i] == pytest.approx(rv.variation(net, cost, eps), rel=1e-13)
+        own = {key: np.asarray(z)[i] for key, z in grads.items()}
         assert gap(own, reference.variation_backward(net, cost, eps)) < 1e-13
 
 
@@ -73,9 +81,26 @@ def test_the_dtype_is_kept(dtype):
     w = {key: jnp.asarray(z, dtype) for key, z in rv.Network.random(3, 2, 4).arrays.items()}  # biases are 0
     x = jnp.ones((2, 3), dtype)
     results = [jax.eval_shape(lambda w, a=name: rvj.forward(w, x, a), w) for name in reference.ACTIVATIONS]
-    results += [jax.eval_shape(lambda w, c=cost: rvj.variation(w, c), w) for cost in reference.COSTS]
     assert {z.dtype.name for z in results} == {dtype}
-    assert not jax.jit(jax.grad(lambda w: rvj.variation(w, "path", 1e-8)))(w)["b1"].any()
+    costs = [jax.eval_shape(lambda w, c=cost: rvj.variation(w, c), w) for cost in reference.COSTS]
+    assert {z.dtype.name for z in costs} == {"float32" if dtype == "float16" else dtype}
+    assert not quick_jit(jax.grad(lambda w: rvj.variation(w, "path", 1e-8)))(w)["b1"].any()
+
+
+def test_float16_does_not_overflow():
+    assert rvj.variation([np.full((1, 1), 1024, np.float16)] * 2, "path").item() == 2.0**20
+
+
+@pytest.mark.parametrize("cost", reference.COSTS)
+def test_a_list_of_kernels(cost):
+    rng = np.random.default_rng(0)
+    kernels = [rng.normal(size=shape) for shape in [(3, 4), 4, (4, 4), (4, 2), 2]]  # one bias is missing
+    net = rv.from_kernels(kernels, "relu")
+    V, grads = quick_jit(jax.value_and_grad(lambda w: rvj.variation(w, cost, 0.01)))(kernels)
+    assert V.item() == pytest.approx(rv.variation(net, cost, 0.01), rel=1e-13)
+    expected = reference.variation_backward(net, cost, 0.01)
+    for key, gradient in zip(["u1", "b1", "u2", "a", "b_out"], grads, strict=True):
+        np.testing.assert_allclose(gradient, expected[key].T, rtol=1e-13)
 
 
 @pytest.mark.parametrize(
@@ -87,6 +112,7 @@ def test_the_dtype_is_kept(dtype):
         (lambda w: rvj.variation(w | {"b1": w["b2"]}, "path"), "as in net.arrays"),
         (lambda w: rvj.variation(w | {"u1": w["u1"].T}, "path"), "as in net.arrays"),
         (lambda w: rvj.variation({"params": w}), "as in net.arrays"),
+        (lambda w: rvj.variation([w["b1"], w["u1"].T]), "expected dense layers alone"),
         (lambda w: rvj.variation({}), "as in net.arrays"),
         (lambda w: rvj.variation(rv.Network(w)), "expected Mapping"),
         (lambda w: rvj.forward(w, np.ones((2, 3)), "selu?"), "activation is 'selu"),

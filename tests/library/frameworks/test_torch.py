@@ -17,7 +17,8 @@ def framework():
     """Imported here, so that a run without the slow tests does not wait for it."""
     global torch, nn, rvt
     torch = pytest.importorskip("torch")
-    nn, rvt = torch.nn, importlib.import_module("refvarnorm.torch")
+    nn = torch.nn
+    rvt = importlib.import_module("refvarnorm.torch")
 
 
 def gradients(net, model):
@@ -28,8 +29,11 @@ def gradients(net, model):
 
 
 def port(case, dtype):
-    net, goal, rule = rv.Network(case.arrays, case.activation).astype(dtype), case.objective, case.optimizer
-    model, x = rv.to_torch(net), torch.tensor(case.x.astype(dtype))
+    net = rv.Network(case.arrays, case.activation).astype(dtype)
+    goal = case.objective
+    rule = case.optimizer
+    model = rv.to_torch(net)
+    x = torch.tensor(case.x.astype(dtype))
     y = torch.tensor(case.y.astype(dtype) if goal.loss == "mse" else case.y)
     criterion = {"mse": nn.MSELoss(), "cross_entropy": nn.CrossEntropyLoss()}[goal.loss]
     named = dict(zip(net.arrays, model.parameters(), strict=True))
@@ -39,17 +43,20 @@ def port(case, dtype):
 
     def evaluate():
         model.zero_grad()
-        output, V = model(x), rvt.variation(model, goal.cost, goal.eps)
+        output = model(x)
+        V = rvt.variation(model, goal.cost, goal.eps)
         loss = criterion(output * to_budget(), y)
-        (objective := loss + goal.lam * V).backward()
+        objective = loss + goal.lam * V
+        objective.backward()
         return {"output": output, "loss": loss, "V": V, "objective": objective}
 
     answer = evaluate() | {"grads": {key: z.grad.clone() for key, z in named.items()}}
     if rule:
-        groups = [{"params": z, "weight_decay": rule.weight_decay * (k[0] != "r")} for k, z in named.items()]
-        adam = (torch.optim.AdamW if rule.decoupled else torch.optim.Adam)(
-            groups, rule.lr, rule.betas, rule.eps
-        )
+        groups = []
+        for key, z in named.items():
+            groups.append({"params": z, "weight_decay": 0.0 if key.startswith("r") else rule.weight_decay})
+        optimizer_class = torch.optim.AdamW if rule.decoupled else torch.optim.Adam
+        adam = optimizer_class(groups, rule.lr, rule.betas, rule.eps)
         for _ in range(case.steps):
             evaluate()
             adam.step()
@@ -66,8 +73,10 @@ def test_it_passes_the_cross_check_with_our_conventions(dtype):
 @pytest.mark.parametrize("activation", reference.ACTIVATIONS)
 def test_each_activation(activation):
     net = network(width=(5, 3), activation=activation)
-    model, (x, y) = rv.to_torch(net), data(net)
-    nn.functional.mse_loss(f := model(torch.tensor(x)), torch.tensor(y)).backward()
+    model = rv.to_torch(net)
+    x, y = data(net)
+    f = model(torch.tensor(x))
+    nn.functional.mse_loss(f, torch.tensor(y)).backward()
     np.testing.assert_allclose(f.detach(), rv.forward(net, x), rtol=1e-12)
     assert gap(gradients(net, model), rv.value_and_grad(net, x, y, rv.Objective())[1]) < 1e-13
 
@@ -77,7 +86,9 @@ def test_each_activation(activation):
 def test_each_cost(cost, eps):
     net = network(depth=3)
     net.arrays["u2"][0, 1] = net.arrays["b1"][2] = 0
-    (V := rvt.variation(model := rv.to_torch(net), cost, eps)).backward()
+    model = rv.to_torch(net)
+    V = rvt.variation(model, cost, eps)
+    V.backward()
     assert V.item() == pytest.approx(rv.variation(net, cost, eps), rel=1e-13)
     assert gap(gradients(net, model), reference.variation_backward(net, cost, eps)) < 1e-13
 
@@ -90,7 +101,8 @@ def as_people_write_it():
 @pytest.mark.parametrize("eps", [0.0, 0.01])
 @pytest.mark.parametrize("cost", reference.COSTS)
 def test_a_model_in_training_mode(cost, eps):
-    V = rvt.variation(model := as_people_write_it().double(), cost, eps)
+    model = as_people_write_it().double()
+    V = rvt.variation(model, cost, eps)
     assert V.item() == pytest.approx(rv.variation(rv.from_torch(model.eval()), cost, eps), rel=1e-13)
 
 
@@ -98,19 +110,26 @@ def test_a_model_in_training_mode(cost, eps):
 @pytest.mark.parametrize("cost", reference.COSTS)
 def test_device_and_dtype_are_kept(cost, dtype):
     """The meta device holds no values, so reading one back would fail."""
-    model = as_people_write_it().to("meta", dtype := getattr(torch, dtype))
-    f, V = model(torch.ones(4, 3, device="meta", dtype=dtype)), rvt.variation(model, cost, 1e-8)
+    dtype = getattr(torch, dtype)
+    model = as_people_write_it().to("meta", dtype)
+    f = model(torch.ones(4, 3, device="meta", dtype=dtype))
+    V = rvt.variation(model, cost, 1e-8)
     (f.sum() + V).backward()
-    assert {(z.device.type, z.dtype) for z in (f, V, *(z.grad for z in model.parameters()))} == {
-        ("meta", dtype)
-    }
+    for z in [f, *[parameter.grad for parameter in model.parameters()]]:
+        assert z.is_meta and z.dtype == dtype
+    assert V.is_meta and V.dtype == (torch.float32 if dtype == torch.float16 else dtype)
 
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
 def test_sixteen_bits_round_only_the_result(dtype):
     model = rv.to_torch(rv.Network.random(30, 2, (20, 10))).to(getattr(torch, dtype))  # its biases are 0
-    (V := rvt.variation(model, "path", 1e-8)).backward()
-    assert torch.tensor(rv.variation(rv.from_torch(model), "path", 1e-8)).to(V.dtype) == V
+    V = rvt.variation(model, "path", 1e-8)
+    V.backward()
+    exact = rv.variation(rv.from_torch(model), "path", 1e-8)
+    if dtype == "float16":  # whose V is float32
+        assert V.item() == pytest.approx(exact, rel=1e-6)
+    else:
+        assert torch.tensor(exact).to(V.dtype) == V
     assert not model[0].bias.grad.any()
 
 
@@ -127,7 +146,8 @@ def test_it_compiles_whole(cost):
         return model(x).square().mean() + 0.1 * rvt.variation(model, cost, eps)
 
     torch.compiler.reset()
-    model, x = as_people_write_it().double().eval(), torch.ones(4, 3).double()
+    model = as_people_write_it().double().eval()
+    x = torch.ones(4, 3).double()
     compiled = torch.compile(objective, fullgraph=True, backend="aot_eager")
     for eps in (0.0, 1e-8, 0.01):
         got, want = (torch.autograd.grad(f(model, x, eps), model.parameters()) for f in (compiled, objective))
@@ -138,12 +158,34 @@ def test_it_compiles_whole(cost):
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("activation", reference.ACTIVATIONS)
 def test_there_and_back(activation, dtype):
-    net, state = network(width=(5, 3), activation=activation).astype(dtype), torch.get_rng_state()
-    back = rv.from_torch(model := rv.to_torch(net))
+    net = network(width=(5, 3), activation=activation).astype(dtype)
+    state = torch.get_rng_state()
+    model = rv.to_torch(net)
+    back = rv.from_torch(model)
     assert torch.equal(state, torch.get_rng_state())
     assert repr(back) == repr(net) and gap(back.arrays, net.arrays) == 0
     model[0].weight.detach().zero_()
     assert net.arrays["u1"].all()
+
+
+@pytest.mark.parametrize("activation", ["relu", "gelu", "silu", "steep_relu", "gentle_gelu"])
+def test_a_plain_model_has_the_same_outputs(activation):
+    net = network(width=(5, 3), activation=activation)
+    x, _ = data(net)
+    model = rv.to_torch(net, plain=True)
+    assert {type(layer).__module__.partition(".")[0] for layer in model} == {"torch"}
+    np.testing.assert_allclose(model(torch.tensor(x)).detach(), rv.forward(net, x), rtol=1e-12)
+    if activation in ("relu", "gelu", "silu"):
+        assert rvt.variation(model, "path").item() == pytest.approx(rv.variation(net, "path"), rel=1e-13)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_a_plain_model_can_be_scripted_traced_and_exported():
+    model = rv.to_torch(network().astype("float32"), plain=True)
+    x = torch.randn(4, 3)
+    exported = torch.export.export(model, (x,)).module()
+    for converted in (torch.jit.script(model), torch.fx.symbolic_trace(model), exported):
+        torch.testing.assert_close(converted(x), model(x))
 
 
 @pytest.mark.parametrize(
@@ -161,8 +203,8 @@ def test_there_and_back(activation, dtype):
         ),
     ],
 )
-def test_layers_without_a_cost_are_refused_by_name(layer, name):
-    with pytest.raises(ValueError, match=f"{name}.*V is defined"):
+def test_any_other_layer_is_named_and_needs_an_example(layer, name):
+    with pytest.raises(ValueError, match=f"{name}.*V is defined.*pass example=x"):
         rvt.variation(nn.Sequential(nn.Linear(3, 4), nn.ReLU(), layer(), nn.Linear(4, 2)), "path")
 
 

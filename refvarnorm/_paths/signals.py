@@ -1,0 +1,64 @@
+"""What a model is given in place of its input, so that nothing can be done to it unseen."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+@dataclass
+class Memory:
+    """Stands for the memory that a tensor would share with its views."""
+
+    signals: int = 0  # how many have been made in it
+    writes: int = 0
+    last_write: tuple[str, str] = ("", "")  # the operation, and the module that holds it
+
+
+class Signal(Tensor):
+    """A tensor that depends on the model's input. It has a shape, and holds no values to be read."""
+
+    p: Tensor  # for each entry, the sum over the paths that end there
+    tracer: Any
+    memory: Memory
+    writes_seen: int  # fewer than memory.writes once another view of the memory has been written to
+    ending: tuple[str, str] | None  # the softmax or the like that made it, and the module that holds that
+
+    @staticmethod
+    def __new__(cls, p: Tensor, tracer: Any, memory: Memory) -> "Signal":
+        signal = Tensor._make_wrapper_subclass(cls, p.shape, dtype=p.dtype, device=p.device)
+        signal.p = p
+        signal.tracer = tracer
+        signal.memory = memory
+        memory.signals += 1
+        signal.writes_seen = memory.writes
+        signal.ending = None
+        return signal
+
+    def overwrite(self, p: Tensor) -> None:
+        self.p = p
+        self.memory.writes += 1
+        self.writes_seen = self.memory.writes
+
+    def __repr__(self) -> str:  # type: ignore[override]
+        return f"<a stand-in of shape {tuple(self.p.shape)}, from refvarnorm's pass through the model>"
+
+    @classmethod
+    def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
+        """PyTorch comes here when an operation has got past the tracer, as one in TorchScript does."""
+        signal = signals_in([*args, *(kwargs or {}).values()])[0]
+        raise signal.tracer.refusal(str(func), "in a way that cannot be followed")
+
+    __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
+
+
+def signals_in(arguments: Iterable[Any]) -> list[Signal]:
+    found = []
+    for argument in arguments:
+        if isinstance(argument, Signal):
+            found.append(argument)
+        elif isinstance(argument, list | tuple):
+            found += signals_in(argument)
+    return found

@@ -1,0 +1,445 @@
+"""A user's own class: what is taken, what is refused, and that the model is left as it was."""
+
+import copy
+import importlib
+import io
+
+import numpy as np
+import pytest
+from own_models import own, randomised, residual_cnn
+from support import gap, network
+
+import refvarnorm as rv
+from refvarnorm import reference
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(autouse=True)
+def framework():
+    """Imported here, so that a run without the slow tests does not wait for it."""
+    global torch, nn, F, prune, rvt, ROWS, IMAGES
+    torch = pytest.importorskip("torch")
+    nn = torch.nn
+    F = nn.functional
+    prune = importlib.import_module("torch.nn.utils.prune")
+    rvt = importlib.import_module("refvarnorm.torch")
+    torch.manual_seed(0)
+    ROWS = torch.randn(5, 4).double()
+    IMAGES = torch.randn(5, 2, 4, 4).double()
+
+
+def path_v(model, example=None):
+    return rvt.variation(model, "path", example=ROWS if example is None else example)
+
+
+def two_layers(forward, **parts):
+    return own(forward, **({"a": nn.Linear(4, 4), "b": nn.Linear(4, 4)} | parts))
+
+
+def v_of(first, second):
+    """The path V of two linear layers, by the formula."""
+    return (second.weight.abs() @ (first.weight.abs().sum(1) + first.bias.abs()) + second.bias.abs()).sum()
+
+
+# Plain chains.
+
+
+def module_list(net):
+    layers = rv.to_torch(net)
+
+    def forward(m, x):
+        x = x.view(x.size(0), -1)
+        for linear, unit in zip(m.linears[:-1], m.units, strict=True):
+            x = F.dropout(unit(linear(x)), training=m.training)
+        return m.linears[-1](x)
+
+    return own(forward, linears=nn.ModuleList(layers[::2]), units=nn.ModuleList(layers[1::2]))
+
+
+@pytest.mark.parametrize("eps", [0.0, 0.01])
+@pytest.mark.parametrize("cost", reference.COSTS)
+def test_a_chain_has_the_reference_costs(cost, eps):
+    net = network(n_in=32, depth=3)
+    model = module_list(net)
+    V = rvt.variation(model, cost, eps, example=IMAGES)
+    assert V.item() == pytest.approx(rv.variation(net, cost, eps), rel=1e-13)
+    V.backward()
+    expected = reference.variation_backward(net, cost, eps)
+    np.testing.assert_allclose(model.linears[1].weight.grad, expected["u2"], rtol=1e-12)
+
+
+@pytest.mark.parametrize("activation", reference.ACTIVATIONS)
+def test_a_chain_has_the_reference_network_and_slopes(activation):
+    net = network(n_in=32, width=(5, 3), activation=activation)
+    back = rv.from_torch(module_list(net), example=IMAGES)
+    assert repr(back) == repr(net) and gap(back.arrays, net.arrays) == 0
+    bound = rvt.slope_bound(module_list(net), example=IMAGES)
+    np.testing.assert_allclose(bound, rv.slope_bound(net).reshape(2, 2, 4, 4), rtol=1e-13)
+    np.testing.assert_allclose(rvt.slope_bound(rv.to_torch(net)), rv.slope_bound(net), rtol=1e-13)
+
+
+@pytest.mark.parametrize(
+    "forward",
+    [
+        lambda m, x: m.b(F.relu(m.a(x), inplace=True)),
+        lambda m, x: m.a(F.silu(m.b(F.silu(m.a(x))))),
+        lambda m, x: F.gelu(x @ m.a.weight + m.a.bias) @ m.b.weight.t(),
+    ],
+)
+def test_from_torch_keeps_the_outputs_of_a_chain(forward):
+    model = two_layers(forward)
+    net = rv.from_torch(model, example=ROWS)
+    np.testing.assert_allclose(rv.forward(net, ROWS), model(ROWS).detach(), rtol=1e-12)
+
+
+def test_a_missing_bias_is_smoothed_as_in_a_sequential():
+    model = nn.Sequential(nn.Linear(4, 3, bias=False), nn.ReLU(), nn.Linear(3, 2, bias=False)).double()
+    traced = rvt.variation(model, "path", 0.01, example=ROWS)
+    assert traced.item() == pytest.approx(rvt.variation(model, "path", 0.01).item(), rel=1e-13)
+
+
+@pytest.mark.parametrize(
+    ("forward", "message"),
+    [
+        (lambda m, x: m.b(m.a(x).relu() + x), "calls add"),
+        (lambda m, x: m.b((m.a(x) + x).relu()), "calls add"),
+        (lambda m, x: m.b((m.a(x) + 1).relu()), "calls add"),
+        (lambda m, x: m.b(m.a(2 * x).relu()), "calls mul"),
+        (lambda m, x: m.b(m.a(x).relu().flip(1)), "calls flip"),
+        (lambda m, x: m.b(m.a(x).tanh()), "calls tanh"),
+        (lambda m, x: m.b(F.gelu(m.a(x), approximate="tanh")), "calls gelu"),
+        (lambda m, x: m.b(m.a(x)), r"'b' \(Linear\) calls linear"),
+        (lambda m, x: m.a(F.silu(m.b(m.a(x).relu()))), "calls silu"),
+        (lambda m, x: m.b(m.a(x).relu()).log_softmax(1), "calls log_softmax"),
+        (lambda m, x: [m.a(x).relu(), m.b(x)][1], "other than the result of the step before"),
+        (lambda m, x: m.b(m.a(x).relu()).relu(), "does not return just the last"),
+        (lambda m, x: (m.b(m.a(x).relu()), x), "does not return just the last"),
+        (lambda m, x: m.a(x), "two or more linear layers"),
+    ],
+)
+def test_what_is_no_chain_has_only_a_path_v(forward, message):
+    model = two_layers(forward)
+    assert path_v(model) > 0
+    for call in (rvt.variation, rv.from_torch):
+        with pytest.raises(ValueError, match=f'{message}.*cost="path"'):
+            call(model, example=ROWS)
+
+
+# What the path V takes.
+
+
+def frozen_first_layer(m, x):
+    with torch.no_grad():
+        h = m.a(x)
+    return m.b(h)
+
+
+def under_autocast(m, x):
+    with torch.autocast("cpu", torch.bfloat16):
+        return m.b(m.a(x))
+
+
+@pytest.mark.parametrize(
+    "forward",
+    [
+        lambda m, x: F.log_softmax(m.b(m.a(x).tanh()), dim=1),
+        lambda m, x: m.b(m.a(x)).sigmoid().squeeze(),
+        lambda m, x: {"logits": m.b(m.a(x)), "loss": None},
+        lambda m, x: m.b(m.a(x)).chunk(2, dim=1),
+        lambda m, x: m.b(F.dropout(m.a(x))),
+        lambda m, x: m.b(m.a(x)) if isinstance(x, torch.Tensor) and x.dim() == 2 else x,
+        frozen_first_layer,
+        under_autocast,
+    ],
+)
+def test_forms_of_two_layers(forward):
+    model = two_layers(forward).float()
+    with torch.autocast("cpu", torch.bfloat16):
+        V = path_v(model)
+    expected = v_of(model.a, model.b)
+    torch.testing.assert_close(V, expected)
+    torch.testing.assert_close(*[torch.autograd.grad(z, model.parameters()) for z in (V, expected)])
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda m: nn.utils.parametrizations.weight_norm(m.a),
+        lambda m: nn.utils.parametrizations.spectral_norm(m.a),
+        lambda m: nn.utils.spectral_norm(m.a),
+        lambda m: prune.l1_unstructured(m.a, "weight", 0.5),
+        lambda m: setattr(m.a, "weight", m.b.weight),
+    ],
+)
+def test_weights_that_are_computed_or_shared(change):
+    model = two_layers(lambda m, x: m.b(m.a(x).relu()))
+    change(model)
+    randomised(model)  # so that an attribute which a hook has cached is out of date
+    before = copy.deepcopy(model.state_dict())
+    V = path_v(model)
+    torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)
+    model.eval()(ROWS)
+    expected = v_of(model.a, model.b)
+    torch.testing.assert_close(V, expected)
+    torch.testing.assert_close(*[torch.autograd.grad(z, model.parameters()) for z in (V, expected)])
+
+
+def test_hooks_are_part_of_the_model():
+    model = two_layers(lambda m, x: m.b(m.a(x)))
+    model.b.register_forward_hook(lambda module, inputs, output: -3 * output)
+    model.a.register_full_backward_hook(lambda *gradients: None)
+    torch.testing.assert_close(path_v(model), 3 * v_of(model.a, model.b))
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16", "float64"])
+def test_the_device_is_kept(dtype):
+    model = residual_cnn().to("meta", getattr(torch, dtype))
+    V = path_v(model, IMAGES)
+    V.backward()
+    assert V.is_meta and model.first.weight.grad.is_meta
+    assert V.dtype == (torch.float32 if dtype == "float16" else getattr(torch, dtype))
+
+
+def test_it_compiles_whole():
+    def penalty(model):
+        return 0.1 * path_v(model, IMAGES)
+
+    torch.compiler.reset()
+    compiled = torch.compile(penalty, fullgraph=True, backend="aot_eager")
+    model = residual_cnn()
+    for _ in range(2):
+        randomised(model)
+        results = [f(model) for f in (compiled, penalty)]
+        torch.testing.assert_close(*results)
+        torch.testing.assert_close(*[torch.autograd.grad(V, model.parameters()) for V in results])
+    for wrapped in (torch.compile(model, backend="eager"), nn.DataParallel(model)):
+        assert penalty(wrapped) == penalty(model)
+    nn.init.constant_(model.head.weight, 1e308)
+    with pytest.raises(RuntimeError, match="V overflows"):
+        compiled(model)
+
+
+# What it refuses.
+
+
+def writes_through_a_view(m, x):
+    x[:, :2].mul_(5)
+    return x
+
+
+def adds_into_zeros(m, x):
+    total = torch.zeros_like(x)
+    total += x
+    return total
+
+
+def assigns_into_zeros(m, x):
+    total = torch.zeros_like(x)
+    total[:] = x
+    return total
+
+
+def hides_the_error(m, x):
+    try:
+        return x.exp()
+    except ValueError:
+        return x
+
+
+@pytest.mark.parametrize(
+    ("forward", "message"),
+    [
+        (lambda m, x: x * x, "mul, which multiplies two tensors"),
+        (lambda m, x: x.mul_(x), "mul_, which multiplies two tensors"),
+        (lambda m, x: x @ x.t() @ x, "matmul, which multiplies two tensors"),
+        (lambda m, x: F.linear(x, x), "linear, which multiplies two tensors"),
+        (lambda m, x: x / x.sum(), "div, which divides by a tensor"),
+        (lambda m, x: 1 / x, "__rdiv__"),
+        (lambda m, x: x**2, "pow"),
+        (lambda m, x: torch.div(x, 2, rounding_mode="floor"), "div, which rounds"),
+        (lambda m, x: x.sigmoid(), "sigmoid, whose result does not end the model"),
+        (lambda m, x: x.softmax(1).view(1, 4), "softmax, whose result does not end the model"),
+        (lambda m, x: x.sigmoid_(), "sigmoid_"),
+        (lambda m, x: F.layer_norm(x, [4]), "layer_norm"),
+        (lambda m, x: F.softplus(x), "softplus"),
+        (lambda m, x: F.leaky_relu(x, 1.5), "leaky_relu, whose slope of 1.5"),
+        (lambda m, x: F.elu_(x, 2.0), "elu_, whose slope of 2.0"),
+        (lambda m, x: x.clamp(min=1), "clamp, whose range does not hold 0"),
+        (lambda m, x: F.hardtanh(x, -2, -1), "hardtanh, whose range does not hold 0"),
+        (lambda m, x: F.batch_norm(x, None, None, training=True), "batch_norm, which divides by"),
+        (lambda m, x: F.interpolate(x[None, None], 4, mode="bicubic"), "interpolate, whose mode"),
+        (lambda m, x: F.max_pool1d(x, 1, return_indices=True)[0], "max_pool1d_with_indices"),
+        (lambda m, x: x if x.sum() > 0 else -x, "gt"),
+        (lambda m, x: x if x.sum() else -x, "__bool__"),
+        (lambda m, x: x * x.max().item(), "item"),
+        (lambda m, x: x + torch.tensor(x.detach().numpy()), "numpy"),
+        (lambda m, x: x + torch.tensor(x.tolist()), "tolist"),
+        (lambda m, x: x + x.data, "data"),
+        (lambda m, x: x.to(torch.int64), "to, which converts to torch.int64"),
+        (lambda m, x: x.view(torch.int64), "view, which converts to torch.int64"),
+        (lambda m, x: torch.add(x, x, out=torch.empty(1, 4)), "add, with out="),
+        (lambda m, x: x + torch.randn(4), "randn, which draws random numbers"),
+        (lambda m, x: x + torch.zeros_like(x).normal_(), "normal_, which draws random numbers"),
+        (writes_through_a_view, "mul_, in place, and then reads another view"),
+        (adds_into_zeros, "add_, which writes into a constant"),
+        (assigns_into_zeros, "__setitem__"),
+        (hides_the_error, "exp"),
+    ],
+)
+def test_an_operation_without_a_v_is_named_with_its_module(forward, message):
+    model = two_layers(lambda m, x: m.b(m.inner(m.a(x))), inner=nn.Sequential(own(forward)))
+    state = torch.get_rng_state()
+    with pytest.raises(ValueError, match=rf"the module 'inner.0' \(Own\) calls {message}"):
+        path_v(model)
+    assert torch.equal(torch.get_rng_state(), state)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_torchscript_cannot_hide_an_operation():
+    square = torch.jit.trace(lambda x: x * x, ROWS)
+    with pytest.raises(ValueError, match=r"the model \(Own\) calls"):
+        path_v(two_layers(lambda m, x: m.a(x) + square(x)))
+    with pytest.raises(ValueError, match="'b' is in TorchScript"):
+        path_v(two_layers(lambda m, x: m.b(x), b=torch.jit.script(nn.Linear(4, 4))))
+
+
+def test_a_transformer_is_refused_with_a_line_that_works():
+    layer = nn.TransformerEncoderLayer(4, 2, 8, batch_first=True)
+    with pytest.raises(ValueError, match=r"'self_attn' \(MultiheadAttention\).*feed-forward") as caught:
+        path_v(layer, torch.ones(1, 3, 4))
+    V = eval(str(caught.value).rpartition(": ")[2], {"variation": rvt.variation, "nn": nn, "layer": layer})
+    torch.testing.assert_close(V, v_of(layer.linear1, layer.linear2))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda model: rvt.variation(model, "path"), "pass example=x"),
+        (lambda model: rvt.slope_bound(model), "pass example=x"),
+        (lambda model: rvt.prune_(model, 0.5), "pass example=x"),
+        (lambda model: rv.from_torch(model), "pass example=x"),
+        (lambda model: rvt.variation(model, example=(ROWS, ROWS)), "example is of type tuple"),
+        (lambda model: rvt.variation(model, example=ROWS[0]), "expected a batch"),
+        (lambda model: path_v(model.parameters()), "model is of type generator"),
+        (lambda model: path_v(nn.ReLU()), "no real parameters"),
+        (lambda model: path_v(two_layers(lambda m, x: (m.a(x), "text"))), "returns a tuple"),
+        (lambda model: path_v(two_layers(lambda m, x: m.a.bias)), "depends on the input"),
+        (lambda model: rvt.prune_(model, 5, example=ROWS), "keep is 5"),
+        (lambda model: rvt.prune_(model, 0, example=ROWS), "keep is 0"),
+        (lambda model: rvt.prune_(nn.BatchNorm1d(4), 0.5, example=ROWS), "no linear layer or convolution"),
+    ],
+)
+def test_bad_arguments(call, message):
+    with pytest.raises(ValueError, match=message):
+        call(two_layers(lambda m, x: m.b(m.a(x).relu())))
+
+
+@pytest.mark.parametrize("ending", ["relu", "exp", "no_such_method"])
+@pytest.mark.parametrize("name", ["variation", "slope_bound"])
+def test_the_model_is_left_as_it_was(name, ending):
+    def forward(m, x):
+        m.calls += 1
+        m.cnn.head.weight.data.clamp_(-0.1, 0.1)
+        m.latest = m.cnn(x)
+        m.history.append(m.latest)
+        return getattr(m.latest, ending)()
+
+    model = own(forward, cnn=residual_cnn(), calls=torch.zeros(()), history=[])
+    model.cnn.second.eval()
+    modes = [module.training for module in model.modules()]
+    parameters = list(model.parameters())
+    before = copy.deepcopy(model.state_dict())
+    state = torch.get_rng_state()
+
+    call = path_v if name == "variation" else rvt.slope_bound
+    if ending == "relu":
+        call(model, example=IMAGES)
+    else:
+        with pytest.raises((ValueError, AttributeError), match=ending):
+            call(model, example=IMAGES)
+
+    torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)
+    assert [module.training for module in model.modules()] == modes
+    assert all(
+        now is then and now.grad is None for now, then in zip(model.parameters(), parameters, strict=True)
+    )
+    assert torch.equal(torch.get_rng_state(), state)
+    assert model.history == [] and not hasattr(model, "latest")
+
+
+def test_v_may_come_before_the_forward_pass_that_updates_the_statistics():
+    model = residual_cnn()
+    (expected,) = torch.autograd.grad(path_v(model, IMAGES), model.norm.weight)
+    V = path_v(model, IMAGES)
+    model(IMAGES)
+    assert torch.equal(torch.autograd.grad(V, model.norm.weight)[0], expected)
+
+
+# Pruning.
+
+
+def zeros_of(model):
+    return torch.cat([layer.weight.flatten() == 0 for layer in (model.first, model.second, model.head)])
+
+
+def test_a_pruned_model_fine_tunes_and_loads():
+    model = residual_cnn()
+    model.second.requires_grad_(False)
+    with torch.no_grad():
+        assert rvt.prune_(model, 0.25, example=IMAGES) is model
+    zeros = zeros_of(model)
+    assert (len(zeros), (~zeros).sum()) == (99, 24) and not model.second.weight.requires_grad
+
+    optimizer = torch.optim.SGD(model.parameters(), lr=1e-3)
+    before = model.head.weight.clone()
+    for _ in range(3):
+        optimizer.zero_grad()
+        (model(IMAGES).square().mean() + 0.01 * path_v(model, IMAGES)).backward()
+        optimizer.step()
+    outputs = model.eval()(IMAGES)
+    assert torch.equal(zeros_of(model), zeros) and not torch.equal(model.head.weight, before)
+
+    file = io.BytesIO()
+    torch.save(model.state_dict(), file)
+    loaded = rvt.prune_(residual_cnn(), keep=1, example=IMAGES)
+    loaded.load_state_dict(torch.load(io.BytesIO(file.getvalue())))
+    assert torch.equal(loaded.eval()(IMAGES), outputs)
+
+    rvt.prune_(model, 0.1, example=IMAGES)
+    assert (~zeros_of(model)).sum() == 9 and zeros_of(model)[zeros].all()
+
+
+def test_a_pruned_sequential_needs_no_example_and_agrees_with_the_library():
+    net = network(n_in=4, width=6, activation="relu")
+    model = rvt.prune_(rv.to_torch(net), 0.4)
+    np.testing.assert_allclose(model(ROWS).detach(), rv.forward(rv.prune(net, 0.4), ROWS), rtol=1e-12)
+    model[0].weight_orig.detach().mul_(2)  # as an optimiser does, after the last forward pass
+    torch.testing.assert_close(rvt.variation(model, "path"), path_v(model))
+    np.testing.assert_allclose(rv.forward(rv.from_torch(model), ROWS), model(ROWS).detach(), rtol=1e-12)
+
+
+def test_shared_weights_are_pruned_once_and_everywhere():
+    model = two_layers(lambda m, x: m.b(m.a(x).relu()) @ m.a.weight.t())
+    model.b.weight = model.a.weight
+    (gradient,) = torch.autograd.grad(path_v(model), model.a.weight)
+    parts = gradient * model.a.weight
+    rvt.prune_(model, 0.5, example=ROWS)
+    assert torch.equal(model.a.weight != 0, parts > parts.median())
+    assert torch.equal(model.a.weight, model.b.weight)
+
+
+@pytest.mark.parametrize(
+    ("forward", "message"),
+    [
+        (lambda m, x: m.b(m.normed(x)), "'normed'.*computed from parameters"),
+        (lambda m, x: m.b(x) @ m.b.weight.exp(), "computed from parameters"),
+        (lambda m, x: m.b(F.linear(x, m.a.weight)), "a module that has not been called"),
+        (lambda m, x: m.b(x).exp(), "exp.*path V is not defined"),
+    ],
+)
+def test_weights_that_cannot_be_masked_are_refused(forward, message):
+    model = two_layers(forward, normed=nn.utils.parametrizations.weight_norm(nn.Linear(4, 4)))
+    with pytest.raises(ValueError, match=message):
+        rvt.prune_(model, 0.5, example=ROWS)
+    assert not any(module._forward_pre_hooks for module in model.modules())
