@@ -15,7 +15,7 @@ from .analysis import ceiling
 
 K_MAX = r"$k_\mathrm{max}$"
 K_TICKS = (1, 2, 4, 8, 16, 32, 64, 0.5, 12, 3, 6, 1.5, 2.5, 5, 24, 48)  # those that matter most come first
-TICK_GAP = 0.14  # the least distance between two ticks, as a share of their axis
+TICK_GAP = 0.17  # the least distance between two ticks, as a share of their axis
 LINE_GAP = 0.012  # how far lines are set apart, as a share of the x axis, so that none hides another
 HOLLOW: dict[str, Any] = {"linestyle": "", "markerfacecolor": "none", "markeredgewidth": 0.6}
 CEILING: dict[str, Any] = {"color": "black", "linestyle": "--", "label": "ReLU's ceiling at any depth"}
