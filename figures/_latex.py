@@ -64,7 +64,8 @@ EMS = {
     " .,:;'!|[]il": 0.32,
     "()-fjtrsI·": 0.43,
     "0123456789/*–²abcdeghknopquvxyz": 0.55,
-    "%@mwMW∞Δ": 1.0,
+    "%@mwMWΔ": 1.0,
+    "∞": 1.07,
     "—→℃℉": 1.25,
 }
 OTHER_EMS = 0.84
@@ -143,8 +144,7 @@ def block_width(block: Block) -> float:
 def narrowed(texts: list[list[str]], room: float, limit: float) -> Block:
     """Wrap these columns until they fit side by side in `room`, or can get no narrower.
 
-    Each round narrows the column for which that adds the fewest lines to the table, and of those the one
-    that saves the most room.
+    Each round narrows one column: the one that leaves the least `untidiness`.
     """
     block = [[wrap(text, room, limit) for text in column] for column in texts]
     while block_width(block) > room:
@@ -156,12 +156,14 @@ def narrowed(texts: list[list[str]], room: float, limit: float) -> Block:
                 options.append([*block[:i], narrower, *block[i + 1 :]])
         if not options:
             break
-        block = min(options, key=lambda option: (line_count(option), block_width(option)))
+        block = min(options, key=untidiness)
     return block
 
 
-def line_count(block: Block) -> int:
-    return sum(max(map(len, row)) for row in zip(*block, strict=True))
+def untidiness(block: Block) -> tuple[int, int, float]:
+    """What counts most comes first: the lines below the header, the header's lines, and the width."""
+    header, *rows = (max(map(len, row)) for row in zip(*block, strict=True))
+    return sum(rows), header, block_width(block)
 
 
 def blocks(table: Table, room: float) -> list[Block]:
