@@ -81,9 +81,12 @@ def explain(
     def mends(tried: list[Flag], wrong: str, before: Arrays) -> bool:
         """Whether these forms put the quantity `wrong` right, and keep all before it so."""
         so_far = {name: answer[name] for name in names[: names.index(wrong) + 1]}
-        after = imitator.answer(tried, like=so_far)
-        if first_wrong(so_far, after, tolerance) is not None:
-            return False
+        # Most guesses already spoil a quantity that needs no gradient, and those are quick to compute.
+        without_gradients = {name: got for name, got in so_far.items() if "/" not in name}
+        for part in (without_gradients, so_far):
+            after = imitator.answer(tried, like=part)
+            if first_wrong(part, after, tolerance) is not None:
+                return False
         if all_harmless(tried):
             return True
         got = answer[wrong]

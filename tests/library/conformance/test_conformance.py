@@ -91,8 +91,9 @@ def test_the_first_divergence_is_located():
         return answer
 
     want = f"{expected(cases()[0])['h2'][3, 1]:.13g}"
-    assert f"case square-relu: h2[3, 1] (layer 2) is 12.5; expected {want}" in words(check(port))
-    assert "No known mistake matches" in words(check(port))
+    report = words(check(port))
+    assert f"case square-relu: h2[3, 1] (layer 2) is 12.5; expected {want}" in report
+    assert "No known mistake matches" in report
 
 
 @pytest.mark.parametrize(
