@@ -43,10 +43,16 @@ def settings(arm, strength, part="sweep", **changes):
 def test_each_arm_trains_as_documented(arm, objective, decay, more):
     start = rv.Network.random(6, 3, 8, 2, "relu", 100, near_identity=more.get("noise")).astype("float32")
     run = rv.train(
-        start, IMAGES.x_train[:20], IMAGES.y_train[:20], rv.Objective("cross_entropy", **objective),
-        rv.AdamW(0.01, schedule="cosine", **decay), more.get("steps", 30), 128, 100,
+        start,
+        IMAGES.x_train[:20],
+        IMAGES.y_train[:20],
+        rv.Objective("cross_entropy", **objective),
+        rv.AdamW(0.01, schedule="cosine", **decay),
+        more.get("steps", 30),
+        128,
+        100,
         lam_ramp=more.get("ramp", 0),
-    )  # fmt: skip
+    )
     ours = mnist.fit(settings(arm, 0.0 if arm.startswith("none") else 3.0), IMAGES, np.arange(20))
     assert (flat(ours.network.arrays) == flat(run.network.arrays)).all()
 
@@ -80,10 +86,8 @@ def test_redrawn_labels_follow_the_seed_and_not_the_arm():
 
 @pytest.mark.parametrize("noise", [0.0, 0.6])
 def test_each_score_is_measured_on_its_own_images_and_labels(noise):
-    one, order = (
-        settings("none", 0.0, probe_size=7, label_noise=noise),
-        mnist.stratified_order(IMAGES.y_train, 100),
-    )
+    one = settings("none", 0.0, probe_size=7, label_noise=noise)
+    order = mnist.stratified_order(IMAGES.y_train, 100)
     x, y = IMAGES.x_train, mnist.labels(one, IMAGES)
     net = mnist.fit(replace(one, label_noise=0.0), replace(IMAGES, y_train=y), order[:20]).network
     swept, chosen = mnist.run(one, TESTED), mnist.run(replace(one, part="test"), TESTED)
@@ -95,13 +99,8 @@ def test_each_score_is_measured_on_its_own_images_and_labels(noise):
     ):
         expected = scores(name, rv.forward(net, images), labels, "cross_entropy")
         assert {key: result[key] for key in expected} == pytest.approx(expected, rel=1e-5)
-    assert not {"test_loss", "history"} & swept.keys() and list(chosen["history"]["step"]) == [
-        6,
-        12,
-        18,
-        24,
-        30,
-    ]
+    assert not {"test_loss", "history"} & swept.keys()
+    assert list(chosen["history"]["step"]) == [6, 12, 18, 24, 30]
 
 
 def test_a_run_on_every_image_is_not_validated():
@@ -120,6 +119,45 @@ def test_accuracy_at_chance_is_a_collapse_and_overflow_a_divergence():
     assert mnist.run(settings("none", 0.0, lr=1e30), plain)["status"] == "diverged"
 
 
+@pytest.mark.parametrize(("correct", "status"), [(80, "collapsed"), (81, "collapsed"), (83, "ok")])
+def test_chance_is_the_share_of_the_commonest_class(correct, status):
+    """Four fifths of the images are of one class. The network can tell only some of the others from them."""
+    y = np.repeat([0, 1], [240, 60])
+    held_out = mnist.stratified_order(y, 100)[-100:]
+    x = y.astype("float32")[:, None]
+    x[held_out[y[held_out] == 1][correct - 80 :]] = 0
+    data = rv.datasets.Dataset(x, y)
+    p = mnist.fitted(replace(mnist.QUICK, width=8, steps=100, lr=0.03), data)
+    result = mnist.run(p.runs("sweep", CELL, "none", 0.0)[0], data)
+    assert (result["val_accuracy"], result["status"]) == (pytest.approx(correct / 100), status)
+
+
+def test_the_test_set_scores_the_strength_of_lowest_mean_validation_error(tmp_path, monkeypatch):
+    """The lowest loss, the lowest training error and the first seed's best each point to another strength."""
+    made_up = {  # for each strength: the validation accuracy of each seed, its loss, the training accuracy
+        1.0: ((0.5, 0.5), 0.1, 0.5),
+        2.0: ((0.7, 0.8), 0.9, 0.6),
+        3.0: ((0.9, 0.4), 0.5, 0.7),
+        4.0: ((0.6, 0.6), 0.7, 1.0),
+    }
+
+    def run(one, data):
+        accuracies, loss, trained = made_up[one.strength]
+        return {
+            "status": "ok",
+            "val_accuracy": accuracies[one.seed],
+            "val_loss": loss,
+            "train_accuracy": trained,
+        }
+
+    monkeypatch.setattr("experiments.mnist._study.run", run)
+    monkeypatch.setattr("figures.output.publish", lambda *_: None)
+    flags = "--arms l2 --l2s 1 2 3 4 --seeds 0 1 --depths 1 --activations relu --jobs 1"
+    mnist.main([*flags.split(), "--out", str(tmp_path)])
+    tested = [(row["strength"], row["seed"]) for row in read_study(tmp_path).rows() if row["part"] == "test"]
+    assert sorted(tested) == [(2, 0), (2, 1)]
+
+
 def test_a_key_changes_only_with_what_is_trained():
     study = read_study(DATA / "results-v1" / "images")
     p, stored = mnist.Protocol.load(study.config), {digest(record["settings"]) for record in study.records}
@@ -132,9 +170,8 @@ def test_a_key_changes_only_with_what_is_trained():
 
 
 def test_the_ladder_is_in_half_decades():
-    assert [brackets.neighbour(s, step) for s in (1e-5, 3e-4, 10.0) for step in (-1, 1)] == [
-        3e-6, 3e-5, 1e-4, 1e-3, 3, 30,
-    ]  # fmt: skip
+    neighbours = [brackets.neighbour(s, step) for s in (1e-5, 3e-4, 10.0) for step in (-1, 1)]
+    assert neighbours == [3e-6, 3e-5, 1e-4, 1e-3, 3, 30]
 
 
 def searched(result, **changes):
@@ -156,7 +193,7 @@ def test_the_search_brackets_the_lowest_error_and_the_lowest_loss():
     assert found["l2"] == [3e-6, 1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 1e-2, 3e-2, 1e-1]
 
 
-def test_the_search_refines_the_proposals_grid_around_its_optimum():
+def test_the_search_refines_the_original_grid_around_its_optimum():
     found = searched(lambda _, x: (min(9, 1 + abs(x + 3.4)),) * 2, arms=("additive",))
     assert found["additive"] == [1e-5, 1e-4, 3e-4, 1e-3, 3e-3, 1e-2]
 

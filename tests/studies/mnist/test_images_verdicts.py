@@ -28,11 +28,14 @@ def study(noise=0.03, seeds=6, activations=("relu",), **arms):
     """Each arm is {strength: at(...)}, or a list for strengths 1, 2, ... Every setting has test runs."""
     arms = {arm: one if isinstance(one, dict) else dict(enumerate(one, 1)) for arm, one in arms.items()}
     p = replace(
-        mnist.PAPER, activations=activations, depths=(2,), seeds=tuple(range(seeds)),
+        mnist.PAPER,
+        activations=activations,
+        depths=(2,),
+        seeds=tuple(range(seeds)),
         arms=tuple(arm for arm in arms if arm in ARMS),
         controls=tuple(arm for arm in arms if arm not in ARMS),
         grids={mnist.EVERY_ARM[arm].grid: tuple(arms[arm]) for arm in arms if mnist.EVERY_ARM[arm].grid},
-    )  # fmt: skip
+    )
     rng, records = np.random.default_rng(0), []
     for cell, arm in ((cell, arm) for cell in p.cells for arm in arms):
         for strength, (result, errors) in arms[arm].items():
@@ -117,7 +120,7 @@ def test_a_primary_claim_pays_for_its_family():
         (at(0.9, 4), Outcome.NONE),  # nothing matches
     ],
 )
-def test_the_proposals_rule(additive, outcome):
+def test_the_original_rule(additive, outcome):
     assert (
         _rules.outcome(
             _rules.rule_verdicts(made_up(additive=[additive], l2=[at(0.3, 4)], adamw=[at(0.3, 1)]))
@@ -126,13 +129,21 @@ def test_the_proposals_rule(additive, outcome):
     )
 
 
+@pytest.mark.parametrize(
+    ("error", "verdict"), [(3.3, CONTRADICTED), (3.7, SUPPORTED), (4.3, SUPPORTED), (4.7, CONTRADICTED)]
+)
+def test_equal_accuracy_is_within_half_a_point_either_way(error, verdict):
+    results = made_up(additive=[at(0.3, error, V=1)], l2=[at(0.3, 4)])
+    assert _rules.rule_verdicts(results)["smaller"] == verdict
+
+
 def test_the_rule_compares_at_matched_loss_and_needs_three_seeds():
     arms = {"additive": [at(0.3, 4)], "l2": [at(0.2, 3.9), at(0.4, 6)]}
     assert _rules.rule_verdicts(made_up(**arms))["error"] == SUPPORTED
     assert _rules.outcome(_rules.rule_verdicts(made_up(seeds=2, **arms))) == Outcome.NONE
 
 
-def test_the_proposals_grid_is_judged_apart_from_the_finer_one():
+def test_the_original_grid_is_judged_apart_from_the_finer_one():
     additive = {lam: at(0.3 + lam, 4 + 1000 * lam) for lam in mnist.PROPOSED} | {3e-5: at(0.3, 3)}
     made = study(none={0.0: at(0.3, 4)}, additive=additive, l2=[at(0.3, 4), at(0.5, 4)])
     values = tables.analyse(made).values
@@ -145,11 +156,14 @@ def test_the_proposals_grid_is_judged_apart_from_the_finer_one():
 def test_a_penalty_must_beat_the_best_baseline_on_the_test_set(none, matters):
     found = _rules.contests(
         made_up(
-            none={0.0: at(1, 20, test=none)}, additive=[at(1, 2, test=5.5)], path=[at(1, 9, test=4)],
-            l2=[at(1, 6, test=6)], adamw=[at(1, 7, test=1)],
+            none={0.0: at(1, 20, test=none)},
+            additive=[at(1, 2, test=5.5)],
+            path=[at(1, 9, test=4)],
+            l2=[at(1, 6, test=6)],
+            adamw=[at(1, 7, test=1)],
             stopped={3.0: at(1, 5), 10.0: at(1, 8), 30.0: at(1, 9)},
         )
-    )  # fmt: skip
+    )
     assert (found["matters"].arm, found["path-baseline"].against) == ("stopped", "stopped")
     assert {name: contest.verdict for name, contest in found.items()} == {
         "matters": matters,
