@@ -112,7 +112,7 @@ def test_the_signs_of_units_are_printed(font, tmp_path):
     assert _latex.escape("°C \N{MICRO SIGN}g") == r"\ensuremath{^\circ}C \ensuremath{\mu}g"
     names = ["T (°C)", "\N{MICRO SIGN}g/m³", "μm", "k\N{OHM SIGN}", "Δp", "CO₂", "½", "λ"]
     # The longest rows show that no sign is wider than the layout takes it to be.
-    rows = [[name, "1"] for name in names] + [[sign * 60, "1"] for sign in _latex.ESCAPES if sign > "£"]
+    rows = [[name, "1"] for name in names] + [[f"{sign}0" * 60, "1"] for sign in _latex.ESCAPES if sign > "£"]
     source = _latex.fitted(Table("units", "°", ["name", "value"], rows), 6.5)
     assert "U+" not in source
     text = build(
