@@ -44,7 +44,7 @@ OPTIONS: Any = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 # Decorators for functions that only compiled code can call. An `inner` function is compiled by itself,
 # and an `inlined` one as a part of its caller. An `intrinsic` is given the types of its arguments, and
 # returns its signature and a function that writes its LLVM instructions.
-inner: Any = numba.njit(no_cpython_wrapper=True, **OPTIONS)
+inner: Any = numba.njit(**(OPTIONS | {"no_cpython_wrapper": True}))
 inlined: Any = numba.njit(inline="always", **OPTIONS)
 intrinsic: Any = numba.extending.intrinsic
 

@@ -144,7 +144,7 @@ class LayerModel(models.PrimitiveModel):
 class LayerAttributes(AttributeTemplate):
     key = LayerType
 
-    def generic_resolve(self, kind: LayerType, name: str) -> Any:
+    def generic_resolve(self, kind: LayerType, name: str) -> Any:  # type: ignore[override]
         return kind.matrix if name in Layer._fields else None
 
 

@@ -76,9 +76,10 @@ def part(typing: Any, z: Any, i: Any, j: Any, rows: Any, columns: Any) -> Any:
     """So many rows and columns of z, from entry (i, j) on."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        whole = Matrix(*cgutils.unpack_tuple(builder, args[0]))
-        corner = emit_address(context, builder, *args[:3], dtype_of(z))
-        return context.make_tuple(builder, z, whole._replace(data=corner, rows=args[3], columns=args[4]))
+        matrix, i, j, rows, columns = args
+        whole = Matrix(*cgutils.unpack_tuple(builder, matrix))
+        corner = emit_address(context, builder, matrix, i, j, dtype_of(z))
+        return context.make_tuple(builder, z, Matrix(corner, rows, columns, whole.down, whole.across))
 
     return z(z, types.intp, types.intp, types.intp, types.intp), generate
 
@@ -118,7 +119,8 @@ def get(typing: Any, z: Any, i: Any, j: Any) -> Any:
     kind = dtype_of(z)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return emit_load(context, builder, *args, kind)
+        matrix, i, j = args
+        return emit_load(context, builder, matrix, i, j, kind)
 
     return kind(z, types.intp, types.intp), generate
 
@@ -131,7 +133,8 @@ def loader(registers: int) -> Any:
         kind = Vector(dtype_of(z), registers)
 
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return emit_load(context, builder, *args, kind)
+            matrix, i, j = args
+            return emit_load(context, builder, matrix, i, j, kind)
 
         return kind(z, types.intp, types.intp), generate
 
@@ -147,7 +150,8 @@ def store(typing: Any, z: Any, i: Any, j: Any, value: Any) -> Any:
     kind = value if isinstance(value, Vector) else dtype_of(z)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        emit_store(context, builder, *args[:3], kind, context.cast(builder, args[3], value, kind))
+        matrix, i, j, given = args
+        emit_store(context, builder, matrix, i, j, kind, context.cast(builder, given, value, kind))
 
     return types.void(z, types.intp, types.intp, value), generate
 
