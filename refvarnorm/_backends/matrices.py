@@ -6,6 +6,7 @@ last column, and a square or a stack of vectors past its last row.
 
 from typing import Any, NamedTuple
 
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
@@ -82,6 +83,22 @@ def part(typing: Any, z: Any, i: Any, j: Any, rows: Any, columns: Any) -> Any:
         return context.make_tuple(builder, z, Matrix(corner, rows, columns, whole.down, whole.across))
 
     return z(z, types.intp, types.intp, types.intp, types.intp), generate
+
+
+@intrinsic
+def pinned(typing: Any, z: Any) -> Any:
+    """z itself, with its address held in one register.
+
+    LLVM would otherwise add two registers in each instruction that reads z, which takes Intel's processors
+    an extra micro-operation. It cannot see through assembly code, even if that is empty.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = builder.extract_value(args[0], 0)
+        data = builder.asm(ir.FunctionType(data.type, [data.type]), "", "=r,0", [data], side_effect=False)
+        return builder.insert_value(args[0], data, 0)
+
+    return z(z), generate
 
 
 @inner

@@ -22,6 +22,7 @@ from .matrices import (
     load,
     loader,
     part,
+    pinned,
     store,
     transposed,
 )
@@ -167,7 +168,8 @@ def strip(registers: int) -> Any:
             word = scratch.words[i]
             while word:
                 k = lowest_bit(word)
-                total = fma(get(a, i, k), load_strip(packed, k, 0), total)
+                row = pinned(part(packed, k, 0, 1, width))
+                total = fma(get(a, i, k), load_strip(row, 0, 0), total)
                 word &= word - 1  # clears that bit
             store(c, i, j, total)
 
