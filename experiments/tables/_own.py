@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from refvarnorm.estimators.encoding import Encoding
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from refvarnorm.estimators import reading
+from refvarnorm.estimators.encoding import Encoding
 
 from .._splits import stratified_order
 from ._data import irrelevant_columns, standardised

@@ -46,7 +46,7 @@ def draw_column(ax: Axes, dependence: Json, shown: list[int], classes: list[str]
         ax.set_xticks(values)
         ax.margins(x=0.25)
     else:
-        ax.xaxis.set_major_locator(MaxNLocator(4))
+        ax.xaxis.set_major_locator(MaxNLocator(4, steps=(1, 2, 5)))
     ax.set_title(short(dependence["column"], 24), parse_math=False)
 
 
@@ -55,7 +55,7 @@ def dependence(results: Results, width: float) -> Figure:
     about = results.protocol.described[0]
     columns = results.final_fit["dependence"]
     shown = outputs_shown(columns, about.classes)
-    figure, axes = panels(width, 1, len(columns), 1.75)
+    figure, axes = panels(width, 1, len(columns), 2.0)
     for ax, column in zip(axes, columns, strict=True):
         if ax is not axes[0]:
             ax.sharey(axes[0])

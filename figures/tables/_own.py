@@ -59,7 +59,7 @@ def errors_table(results: Results, case: Case, report: Report) -> Table:
     for method in p.methods:
         name = f"{condition}/{key(method)}"
         errors = results.sample(results.values(case, method))
-        row = [label(p, method), report.quote(f"{name}/error", mean_error(errors))]
+        row = [label(p, method), report.quote(f"{name}/error", mean_error(errors, floor=0.5))]
         if about.classes:
             row.append(report.quote(f"{name}/wrong", percent_wrong(results, case, method)))
         ratio = "" if method == base else describe(results.ratio([case], method, base), logs=True)

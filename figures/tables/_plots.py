@@ -43,7 +43,7 @@ def draw_ratio(ax: Axes, place: int, log_ratio: Sample, method: Method) -> None:
         return
     ends = log_ratio.interval if np.isfinite(log_ratio.interval).all() else (mean, mean)
     low, ratio, high = np.exp(np.clip([ends[0], mean, ends[1]], -50, 50))
-    style = look(method) | {"linestyle": "", "markersize": 4}
+    style: dict[str, Any] = look(method) | {"linestyle": "", "markersize": 4}
     ax.hlines(place, low, high, color=style["color"])
     ax.plot(ratio, place, **style)
     ax.annotate(
@@ -161,7 +161,7 @@ def draw_importances(ax: Axes, results: Results, case: Case) -> None:
             ax.barh(places, percents, color=LIGHT_GREY)
             ax.plot([], [], color=LIGHT_GREY, linewidth=5, label=method.label)
         else:
-            style = look(method) | {"linestyle": "", "clip_on": False}
+            style: dict[str, Any] = look(method) | {"linestyle": "", "clip_on": False}
             ax.plot(percents, places, label=method.label, **style)
     ax.set_yticks(places, labels, parse_math=False, fontsize=6.5)
     ax.set(xlim=(0, None), ylim=(len(labels) - 0.4, -0.6))

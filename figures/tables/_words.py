@@ -57,11 +57,11 @@ def with_interval(mean: float, low: float, high: float) -> str:
     return f"{amount(mean)} [{amount(low)}, {amount(high)}]"
 
 
-def mean_error(errors: Sample) -> str:
-    """The mean with Student's interval. If that reaches 0, the interval is made on the log scale."""
+def mean_error(errors: Sample, floor: float = 0.0) -> str:
+    """The mean with Student's interval. If it reaches `floor` times the mean, it is made on the log scale."""
     mean = errors.mean[0]
     low, high = errors.interval
-    if low <= 0 < mean and math.isfinite(high):
+    if mean > 0 and low <= floor * mean and math.isfinite(high):
         factor = math.exp((high - mean) / mean)
         low = mean / factor
         high = mean * factor
