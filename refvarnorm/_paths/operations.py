@@ -199,7 +199,7 @@ def scaled_activation(measure: Measure, func: Function, x: Signal, r: Tensor, na
 
 def same(measure: Measure, func: Function, x: Signal, *args: Any, **options: Any) -> Any:
     """An operation that is linear with no negative coefficient is applied to p as it is."""
-    return func(x.p, *args, **options)
+    return func(x.p.contiguous(), *args, **options)  # view would fail on some other layouts
 
 
 def join(measure: Measure, func: Function, tensors: Sequence[Tensor], *args: Any, **options: Any) -> Tensor:
@@ -242,7 +242,7 @@ def max_pool(axes: int) -> Function:
             padded = F.pad(p.movedim(axis, -1), (margin, margin + step - 1))
             windows = padded.unfold(-1, gap * (size - 1) + 1, step)
             p = windows[..., : pooled_shape[axis], ::gap].sum(dim=-1).movedim(-1, axis)
-        return p.contiguous()
+        return p
 
     return rule
 

@@ -23,12 +23,6 @@ def framework():
         yield
 
 
-def quick_jit(function):
-    """Compiling is nearly all of these tests' time. Without jit, JAX compiles each operation on its own."""
-    options = {"xla_backend_optimization_level": 0, "xla_cpu_use_fusion_emitters": False}
-    return jax.jit(function, compiler_options=options)
-
-
 def port(case, dtype):
     goal = case.objective
 
@@ -43,7 +37,7 @@ def port(case, dtype):
         return loss + goal.lam * V, {"output": output, "loss": loss, "V": V}
 
     w = {key: z.astype(dtype) for key, z in case.arrays.items()}
-    (value, answer), grads = quick_jit(jax.value_and_grad(objective, has_aux=True))(w, case.x.astype(dtype))
+    (value, answer), grads = jax.value_and_grad(objective, has_aux=True)(w, case.x.astype(dtype))
     return answer | {"objective": value, "grads": grads}
 
 
@@ -57,9 +51,9 @@ def test_it_passes_the_cross_check_with_our_conventions(dtype):
 def test_each_activation(activation):
     net = network(width=(5, 3), activation=activation)
     x, y = data(net)
-    f = quick_jit(jax.vmap(lambda row: rvj.forward(net.arrays, row, activation)))(x)
+    f = jax.jit(jax.vmap(lambda row: rvj.forward(net.arrays, row, activation)))(x)
     np.testing.assert_allclose(f, rv.forward(net, x), rtol=1e-12)
-    grads = quick_jit(jax.grad(lambda w: jnp.mean((rvj.forward(w, x, activation) - y) ** 2)))(net.arrays)
+    grads = jax.jit(jax.grad(lambda w: jnp.mean((rvj.forward(w, x, activation) - y) ** 2)))(net.arrays)
     assert gap(grads, rv.value_and_grad(net, x, y, rv.Objective())[1]) < 1e-13
 
 
@@ -69,7 +63,7 @@ def test_each_cost_on_a_batch_of_networks(cost, eps):
     nets = [network(depth=3, seed=seed) for seed in range(2)]
     nets[0].arrays["u2"][0, 1] = nets[0].arrays["b1"][2] = 0
     stacked = jax.tree.map(lambda *z: np.stack(z), *(net.arrays for net in nets))
-    V, grads = quick_jit(jax.vmap(jax.value_and_grad(lambda w: rvj.variation(w, cost, eps))))(stacked)
+    V, grads = jax.jit(jax.vmap(jax.value_and_grad(lambda w: rvj.variation(w, cost, eps))))(stacked)
     for i, net in enumerate(nets):
         assert V.tolist()[i] == pytest.approx(rv.variation(net, cost, eps), rel=1e-13)
         own = {key: np.asarray(z)[i] for key, z in grads.items()}
@@ -84,7 +78,7 @@ def test_the_dtype_is_kept(dtype):
     assert {z.dtype.name for z in results} == {dtype}
     costs = [jax.eval_shape(lambda w, c=cost: rvj.variation(w, c), w) for cost in reference.COSTS]
     assert {z.dtype.name for z in costs} == {"float32" if dtype == "float16" else dtype}
-    assert not quick_jit(jax.grad(lambda w: rvj.variation(w, "path", 1e-8)))(w)["b1"].any()
+    assert not jax.jit(jax.grad(lambda w: rvj.variation(w, "path", 1e-8)))(w)["b1"].any()
 
 
 def test_float16_does_not_overflow():
@@ -96,7 +90,7 @@ def test_a_list_of_kernels(cost):
     rng = np.random.default_rng(0)
     kernels = [rng.normal(size=shape) for shape in [(3, 4), 4, (4, 4), (4, 2), 2]]  # one bias is missing
     net = rv.from_kernels(kernels, "relu")
-    V, grads = quick_jit(jax.value_and_grad(lambda w: rvj.variation(w, cost, 0.01)))(kernels)
+    V, grads = jax.jit(jax.value_and_grad(lambda w: rvj.variation(w, cost, 0.01)))(kernels)
     assert V.item() == pytest.approx(rv.variation(net, cost, 0.01), rel=1e-13)
     expected = reference.variation_backward(net, cost, 0.01)
     for key, gradient in zip(["u1", "b1", "u2", "a", "b_out"], grads, strict=True):

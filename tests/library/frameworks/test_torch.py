@@ -140,10 +140,10 @@ def test_autocast_does_not_round_the_cost():
     assert V.dtype == torch.float32 and rvt.variation(model, "path") == V
 
 
-@pytest.mark.parametrize("cost", reference.COSTS)
-def test_it_compiles_whole(cost):
+def test_it_compiles_whole():
     def objective(model, x, eps):
-        return model(x).square().mean() + 0.1 * rvt.variation(model, cost, eps)
+        costs = [rvt.variation(model, cost, eps) for cost in reference.COSTS]
+        return model(x).square().mean() + 0.1 * sum(costs)
 
     torch.compiler.reset()
     model = as_people_write_it().double().eval()
@@ -152,7 +152,8 @@ def test_it_compiles_whole(cost):
     for eps in (0.0, 1e-8, 0.01):
         got, want = (torch.autograd.grad(f(model, x, eps), model.parameters()) for f in (compiled, objective))
         torch.testing.assert_close(got, want, rtol=1e-12, atol=1e-14)
-    assert rvt.variation(torch.compile(model, backend="eager"), cost) == rvt.variation(model, cost)
+    for cost in reference.COSTS:
+        assert rvt.variation(torch.compile(model, backend="eager"), cost) == rvt.variation(model, cost)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

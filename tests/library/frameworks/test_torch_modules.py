@@ -322,6 +322,7 @@ def test_a_transformer_is_refused_with_a_line_that_works():
         (lambda model: rvt.variation(model, example=(ROWS, ROWS)), "example is of type tuple"),
         (lambda model: rvt.variation(model, example=ROWS[0]), "expected a batch"),
         (lambda model: path_v(model.parameters()), "model is of type generator"),
+        (lambda model: path_v(nn.LazyLinear(2)), "run it on a batch first"),
         (lambda model: path_v(nn.ReLU()), "no real parameters"),
         (lambda model: path_v(two_layers(lambda m, x: (m.a(x), "text"))), "returns a tuple"),
         (lambda model: path_v(two_layers(lambda m, x: m.a.bias)), "depends on the input"),

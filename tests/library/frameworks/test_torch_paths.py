@@ -211,7 +211,7 @@ MAXIMA = """
     F.max_pool2d(x, 2, ceil_mode=True); F.max_pool2d(x, 2, 3, 1, ceil_mode=True)
     F.max_pool2d(x, [2], dilation=2); torch.max_pool2d(x, 3, [], 1)
     nn.MaxPool1d(3, 2, 1, ceil_mode=True)(x[0])
-    F.max_pool3d(x, 2, 1); F.adaptive_max_pool2d(x, (3, 4)); nn.AdaptiveMaxPool2d((None, 1))(x)
+    F.max_pool3d(x, 2, 1); F.adaptive_max_pool2d(x, (3, 4)).view(-1); nn.AdaptiveMaxPool2d((None, 1))(x)
     F.adaptive_max_pool1d(x[0], 8); F.adaptive_max_pool3d(x, 2); x.amax((1, 3)); x.amax(); x.max()
     x.max(2)[0]; torch.max(x, dim=1, keepdim=True).values; torch.max(x[:, 0], x[:, 1])
     torch.maximum(x[:, 0], x[:, 1])
