@@ -60,7 +60,7 @@ def train(model: CNN, images: Images, method: str, strength: float, epochs: int)
 
 def prune_by_magnitude(model: CNN) -> None:
     """Keep the largest weights of all layers together."""
-    layers = [model.conv1, model.conv2, model.hidden, model.readout]
+    layers: list[nn.Conv2d | nn.Linear] = [model.conv1, model.conv2, model.hidden, model.readout]
     sizes = torch.cat([layer.weight.abs().flatten() for layer in layers])
     smallest_kept = sizes.topk(int(KEEP * len(sizes))).values[-1]
     for layer in layers:

@@ -279,7 +279,8 @@ def maximum(measure: Measure, func: Function, x: Any, dim: Any = None, keepdim: 
         return add(measure, func, x, dim)
     if dim is None:
         return x.p.sum()
-    return torch.return_types.max((x.p.sum(dim, keepdim), None))  # the indices have no p
+    indices: Any = None  # they have no p
+    return torch.return_types.max((x.p.sum(dim, keepdim), indices))
 
 
 # The lists. Whatever is in none of them is refused.
@@ -318,7 +319,9 @@ VIEWS = NEUTRAL | rules(
 # These may only end the model, and V is then that of the logits.
 ENDINGS = rules(("softmax log_softmax sigmoid", unchanged))
 
-RULES = VIEWS | ENDINGS | {F.batch_norm: batch_norm, scaled_activation: scaled_activation}
+RULES = VIEWS | ENDINGS
+RULES[F.batch_norm] = batch_norm
+RULES[scaled_activation] = scaled_activation
 RULES |= rules(
     ("linear conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d", layer),
     ("matmul __matmul__ mm bmm", matrix_product),

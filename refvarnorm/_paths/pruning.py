@@ -14,7 +14,7 @@ Place = tuple[nn.Module, str]  # a module, and the name of a weight in it
 
 def places(model: nn.Module) -> dict[Tensor, list[Place]]:
     """Where each parameter is held. A shared one has several places."""
-    found = defaultdict(list)
+    found: dict[Tensor, list[Place]] = defaultdict(list)
     for module in model.modules():
         for name, parameter in module.named_parameters(recurse=False, remove_duplicate=False):
             unpruned_name = name.removesuffix("_orig")
@@ -57,8 +57,8 @@ def path_parts(model: nn.Module, shape: tuple[int, ...], dtype: torch.dtype) -> 
         for module in model.modules():
             hooks.append(module.register_forward_pre_hook(lambda called, _: finder.called.add(called)))
         with borrowed(model, dtype):
-            for parameter in model.parameters():
-                parameter.requires_grad_(parameter.is_floating_point())  # frozen layers are pruned too
+            for copy in model.parameters():
+                copy.requires_grad_(copy.is_floating_point())  # frozen layers are pruned too
             tracer = Tracer(model, finder)
             tracer.advice = (
                 "torch.nn.utils.prune masks only plain parameters, and does so when their module is called. "

@@ -73,7 +73,7 @@ def test_the_cnn_example_learns_with_the_strengths_on_the_page(monkeypatch, caps
     pytest.importorskip("torch")
     from examples import prune_cnn
 
-    monkeypatch.setattr(prune_cnn, "EPOCHS", 1)
+    monkeypatch.setattr(prune_cnn, "EPOCHS", 2)
     monkeypatch.setattr(prune_cnn, "FINE_EPOCHS", 1)
     monkeypatch.setattr(prune_cnn, "SEEDS", [0])
     prune_cnn.main([])
