@@ -1,5 +1,6 @@
 """scikit-learn estimators for tables as they come. docs/estimators.md has the recipe."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -26,12 +27,12 @@ from ..files import PathLike
 from ..network import Network, layer_widths, shapes
 from ..reference import ACTIVATIONS, COSTS
 from . import _model_file, _recipe
-from ._effects import effects
+from ._effects import total_effects, without_negligible
 from ._fitting import Fitter
 from ._network import on_raw_columns, side_by_side
-from ._rows import deal, training_rows
+from ._rows import folds, training_rows
 from ._table import Table
-from .encoding import Column, Encoding, Input
+from .encoding import NO_INPUT, Column, Encoding, Input
 
 __all__ = ["VariationClassifier", "VariationRegressor", "load_model"]
 
@@ -121,7 +122,7 @@ class _Estimator(BaseEstimator):
             shapes(1, n_out, [_recipe.MEMBERS * width for width in widths])
         except ValueError as error:
             raise ValueError(
-                f"width is {self.width!r}, and {_recipe.MEMBERS} such networks are too large together: {error}"
+                f"width is {self.width!r}, which is too large for {_recipe.MEMBERS} networks: {error}"
             ) from None
         return widths
 
@@ -150,12 +151,12 @@ class _Estimator(BaseEstimator):
             x=encoding.transform(table),
             y=y,
             weights=rows.weights,
-            folds=deal(rows.groups, y if classifies else None, 5, seed),
+            folds=folds(rows.groups, y if classifies else None),
             n_out=n_out,
             cost=cost,
             widths=widths,
             activation=activation,
-            seed=seed,
+            seeds=itertools.count(seed),
             n_jobs=self.n_jobs,
             say=lambda line: print(line, flush=True) if self.verbose else None,
         )
@@ -170,18 +171,17 @@ class _Estimator(BaseEstimator):
         )
         self._describe(fit, fitter, y_spread)
 
-        used = np.any([net.arrays["u1"].any(axis=0) for net in fit.networks], axis=0)
-        self.encoding_ = replace(encoding, inputs=tuple(encoding.inputs[i] for i in np.flatnonzero(used)))
-        networks = [
-            Network(net.arrays | {"u1": net.arrays["u1"][:, used]}, activation) for net in fit.networks
-        ]
-        self.networks_ = [_in_units(net, y_mean, y_spread) for net in networks]
+        sources = encoding.sources
+        effects = without_negligible(fitter, total_effects(fitter, fit.networks, sources), fit.outputs)
+        self.feature_importances_ = np.zeros(table.n_columns)
+        if effects.any() and y_spread.any():
+            self.feature_importances_[: len(effects)] = effects / effects.sum()
 
-        effect = np.zeros(table.n_columns)
-        if y_spread.any():
-            found = effects(networks, fitter.x[:, used], rows.weights, self.encoding_.sources, classifies)
-            effect[: len(found)] = found
-        self.feature_importances_ = effect / (effect.sum() or 1)
+        # The inputs are centred, so leaving one out holds it at its mean.
+        kept = np.flatnonzero(self.feature_importances_[sources])
+        inputs = tuple(encoding.inputs[i] for i in kept)
+        self.encoding_ = replace(encoding, inputs=inputs or (NO_INPUT,))
+        self.networks_ = [_finished(net, kept, y_mean, y_spread) for net in fit.networks]
 
     def _describe(self, fit: _recipe.Fit, fitter: Fitter, y_spread: np.ndarray) -> None:
         """Set the attributes that tell of the held-out rows."""
@@ -192,9 +192,8 @@ class _Estimator(BaseEstimator):
 
         rows = fitter.held_out
         if fitter.classifies:
-            shares = np.bincount(fitter.y, fitter.weights, fitter.n_out) / fitter.weights.sum()
             self.held_out_loss_ = fitter.loss(fit.outputs)
-            self.constant_loss_ = fitter.loss(np.tile(np.log(shares + 1e-300), (len(rows), 1)))
+            self.constant_loss_ = fitter.constant_loss()
             return
 
         def rmse(residuals: np.ndarray) -> float:
@@ -233,10 +232,13 @@ def _standardised(y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.nd
     return y.astype(np.float32), mean * size, spread * size
 
 
-def _in_units(net: Network, mean: np.ndarray, spread: np.ndarray) -> Network:
-    """The network in float64, with outputs in the targets' own units."""
-    readout = {"a": spread[:, None] * net.arrays["a"], "b_out": spread * net.arrays["b_out"] + mean}
-    return Network(net.arrays | readout, net.activation)
+def _finished(net: Network, kept: np.ndarray, y_mean: np.ndarray, y_spread: np.ndarray) -> Network:
+    """The network in float64, on the kept inputs alone, and with outputs in the targets' own units."""
+    arrays = dict(net.arrays)
+    arrays["u1"] = arrays["u1"][:, kept] if len(kept) else np.zeros((net.widths[0], 1))
+    arrays["a"] = y_spread[:, None] * arrays["a"]
+    arrays["b_out"] = y_spread * arrays["b_out"] + y_mean
+    return Network(arrays, net.activation)
 
 
 def _checked_target(y: Any) -> np.ndarray:

@@ -1,56 +1,120 @@
-"""How much each column moves the prediction."""
+"""What a column does to the prediction, found by changing that column alone."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import softmax
 
 from ..evaluation import forward
 from ..network import Network
+from ._fitting import Fitter
 
-MOST_ROWS = 2000
-FEWEST_ROWS = 200
-MOST_CELLS = 40_000  # rows times columns, which keeps a wide table quick
+ROWS_AT_ONCE = 10_000
+SHUFFLED_ROWS = 4000  # a smaller table is repeated up to so many, so that each row meets several others
+MOST_SAMPLES = 1000  # of changed rows, for one column's effect
+FEWEST_SAMPLES = 100
+ALL_SAMPLES = 50_000  # for all the columns together, which keeps a wide table quick
+NEGLIGIBLE = 0.01  # as a share of the held-out squared error
 
 
-def effects(
-    networks: Sequence[Network], x: np.ndarray, weights: np.ndarray, sources: np.ndarray, classifies: bool
-) -> np.ndarray:
-    """For each column, the mean squared change in the ensemble's prediction when that column is shuffled.
+class Change(NamedTuple):
+    """Add `amounts` to these inputs of these rows."""
 
-    This is twice Sobol's total effect. `sources` gives the column of each input in x.
+    rows: np.ndarray
+    inputs: np.ndarray
+    amounts: np.ndarray
+
+
+def changed_outputs(net: Network, x: np.ndarray, changes: Sequence[Change]) -> np.ndarray:
+    """The outputs under each change, of shape (changes, rows, n_out). All change as many rows.
+
+    The inputs enter only through the first layer's product, so just the changed part of it is computed anew.
     """
-    columns = np.unique(sources)
-    count = min(MOST_ROWS, max(FEWEST_ROWS, MOST_CELLS // len(columns)))
-    rows = evenly_drawn(weights, count)
-    x = x[rows]
-    shuffled = np.random.default_rng(0).permutation(x)
+    u = net.arrays["u1"]
+    products = x @ u.T
+    rest = Network(net.arrays | {"u1": np.eye(len(u), dtype=u.dtype)}, net.activation)
+    count = len(changes[0].rows)
+    at_once = max(1, ROWS_AT_ONCE // count)
+    outputs = []
+    for start in range(0, len(changes), at_once):
+        some = changes[start : start + at_once]
+        changed = [products[one.rows] + one.amounts @ u[:, one.inputs].T for one in some]
+        outputs.append(forward(rest, np.vstack(changed), "numba"))
+    return np.vstack(outputs).reshape(len(changes), count, net.n_out)
 
-    # A column enters through the first layer's product alone, so only its own part is computed again.
-    first = [net.arrays["u1"] for net in networks]
-    rest = [
-        Network(net.arrays | {"u1": np.eye(net.widths[0], dtype=net.dtype)}, net.activation)
-        for net in networks
-    ]
-    products = [x @ u.T for u in first]
 
-    def predict(inputs: np.ndarray) -> np.ndarray:
-        change = shuffled[:, inputs] - x[:, inputs]
-        outputs = [
-            forward(net, product + change @ u[:, inputs].T, "numba")
-            for net, product, u in zip(rest, products, first, strict=True)
-        ]
-        mean = np.mean(outputs, axis=0, dtype=np.float64)
-        return softmax(mean, axis=1) if classifies else mean
+def held_out_z_scores(
+    fitter: Fitter, networks: Sequence[Network], sources: np.ndarray, columns: np.ndarray
+) -> np.ndarray:
+    """The rise in held-out loss when a column is held at its mean, in standard errors.
 
-    before = predict(np.arange(0))
-    result = np.zeros(sources.max() + 1)
+    Row k pools every fold but the k-th. `sources` gives each input's column. Only `columns` are tested.
+    """
+    sums = np.zeros((len(networks), sources.max() + 1))
+    squares = np.zeros_like(sums)
+    inputs = [np.flatnonzero(sources == column) for column in columns]
+    for k, (net, fold) in enumerate(zip(networks, fitter.folds, strict=True)):
+        x = fitter.x[fold]
+        rows = np.arange(len(x))
+        outputs = changed_outputs(net, x, [Change(rows, own, -x[:, own]) for own in inputs])
+        rises = fitter.losses(outputs, fold) - fitter.losses(fitter.outputs(net, k), fold)
+        sums[k, columns] = rises.sum(axis=1)
+        squares[k, columns] = np.sum(rises**2, axis=1)
+    return (sums.sum(axis=0) - CF*sums) / np.sqrt(squares.sum(axis=0) - CF*squares + 1e-30)
+
+
+def total_effects(fitter: Fitter, networks: Sequence[Network], sources: np.ndarray) -> np.ndarray:
+    """Sobol's total effect of each column: half the mean squared change in the prediction when it is shuffled.
+
+    The rows are sampled in proportion to how far the shuffle moves them, so that a rare flag is not missed.
+    """
+    x = fitter.x
+    used = np.any([net.arrays["u1"].any(axis=0) for net in networks], axis=0)
+    columns = np.unique(sources[used])
+    count = np.clip(ALL_SAMPLES // len(columns), FEWEST_SAMPLES, MOST_SAMPLES)
+    rows = evenly_drawn(fitter.weights, max(len(x), SHUFFLED_ROWS))
+    partners = np.random.default_rng(0).permutation(rows)
+
+    changes = []
+    factors = []  # which undo the sampling's preference for large moves
     for column in columns:
-        result[column] = np.mean((predict(np.flatnonzero(sources == column)) - before) ** 2)
+        inputs = np.flatnonzero(sources == column)
+        own = x[:, inputs]
+        amounts = own[partners] - own[rows]
+        distances = np.sum(amounts**2, axis=1, dtype=np.float64) + 1e-30
+        sample = evenly_drawn(distances, count)
+        changes.append(Change(rows[sample], inputs, amounts[sample]))
+        factors.append(distances.mean() / distances[sample])
+
+    before = sum(forward(net, x, "numba") for net in networks) / len(networks)
+    after = sum(changed_outputs(net, x, changes) for net in networks) / len(networks)
+    moves = predictions(fitter, after) - predictions(fitter, before)[np.array([one.rows for one in changes])]
+    effects = np.zeros(sources.max() + 1)
+    effects[columns] = np.mean(factors * np.mean(moves**2, axis=2), axis=1) / 2
+    return effects
+
+
+def without_negligible(fitter: Fitter, effects: np.ndarray, held_out_outputs: np.ndarray) -> np.ndarray:
+    """Set the smallest effects to 0, as long as together they are negligible beside the model's own error."""
+    y = fitter.y[fitter.held_out]
+    truth = np.eye(fitter.n_out)[y] if fitter.classifies else y
+    errors = np.mean((predictions(fitter, held_out_outputs) - truth) ** 2, axis=1)
+    error = np.average(errors, weights=fitter.weights[fitter.held_out])
+    order = np.argsort(effects, kind="stable")[:-1]  # the largest always stays
+    result = effects.copy()
+    result[order[np.cumsum(effects[order]) < NEGLIGIBLE * error]] = 0
     return result
 
 
+def predictions(fitter: Fitter, outputs: np.ndarray) -> np.ndarray:
+    """Standardised targets, or probabilities."""
+    outputs = outputs.astype(np.float64)
+    return softmax(outputs, axis=-1) if fitter.classifies else outputs
+
+
 def evenly_drawn(weights: np.ndarray, count: int) -> np.ndarray:
-    """`count` rows, each as often as its weight says, to the nearest whole number."""
+    """`count` indices, each as often as its weight says, to the nearest whole number."""
     edges = np.cumsum(weights)
     return np.searchsorted(edges, (np.arange(count) + 0.5) / count * edges[-1])
+CF=1

@@ -1,9 +1,9 @@
 """Training one network on encoded rows, and cross-validating one choice of hyperparameters."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from joblib import Parallel, delayed
@@ -14,15 +14,26 @@ from ..network import Network
 from ..settings import AdamW, Objective
 from ..training import train
 
-ADAM = AdamW(1e-2, (0.9, 0.99), schedule="cosine")
-NO_ROWS = np.arange(0)
+ADAM = AdamW(2e-2, (0.9, 0.99), schedule="cosine")
+STEPS = 850  # of a short fit on 1,000 rows
+NARROWED_TO = 32  # the least width to which cross-validation halves a layer
+
+
+class Plan(NamedTuple):
+    """How to train one network."""
+
+    lam: float
+    scales: np.ndarray  # of the inputs. A small scale makes an input dear under the penalty, and 0 drops it.
+    length: float  # as a multiple of a short fit's steps
+    held_out: np.ndarray  # the rows that it must not see
 
 
 class Candidate(NamedTuple):
     """A choice of hyperparameters, with a network for each fold and its outputs on that fold's rows."""
 
     lam: float
-    scales: np.ndarray  # of the inputs, with a row for each fold. A scale of 0 drops the input.
+    scales: np.ndarray  # with a row for each fold
+    length: float
     networks: list[Network]
     outputs: np.ndarray
     loss: float
@@ -40,7 +51,7 @@ class Fitter:
     cost: str
     widths: list[int]
     activation: str
-    seed: int
+    seeds: Iterator[int]  # one is drawn for each network
     n_jobs: int | None
     say: Callable[[str], None]
 
@@ -52,75 +63,96 @@ class Fitter:
     def held_out(self) -> np.ndarray:
         return np.concatenate(self.folds)
 
-    def network(
-        self, lam: float, scales: np.ndarray, left_out: np.ndarray, effort: float, seed: int
-    ) -> Network:
-        """Train on the inputs times `scales`, and then fold the scales into the first layer.
+    def outputs(self, net: Network, fold: int) -> np.ndarray:
+        """The network's outputs for the rows that this fold holds out."""
+        return forward(net, self.x[self.folds[fold]], "numba")
 
-        `effort` multiplies the number of steps.
+    def losses(self, outputs: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """The squared error or the log loss of each of these rows, times its weight."""
+        outputs = outputs.astype(np.float64)
+        if self.classifies:
+            each = -log_softmax(outputs, axis=-1)[..., np.arange(len(rows)), self.y[rows]]
+        else:
+            each = np.mean((outputs - self.y[rows]) ** 2, axis=-1)
+        return self.weights[rows] * each
+
+    def loss(self, outputs: np.ndarray) -> float:
+        """The mean loss of outputs for all the held-out rows."""
+        rows = self.held_out
+        return float(self.losses(outputs, rows).sum() / self.weights[rows].sum())
+
+    def lead(self, one: Candidate, other: Candidate) -> float:
+        """How much lower the first candidate's held-out loss is than the second's, in standard errors."""
+        rows = self.held_out
+        savings = self.losses(other.outputs, rows) - self.losses(one.outputs, rows)
+        return float(savings.mean() * math.sqrt(len(rows)) / (savings.std() + 1e-30))
+
+    def constant_loss(self) -> float:
+        """The loss of predicting the mean, or each class's frequency."""
+        output = np.zeros(self.n_out)
+        if self.classifies:
+            output = np.log(np.bincount(self.y, self.weights, self.n_out) + 1e-300)
+        return self.loss(np.tile(output, (len(self.held_out), 1)))
+
+    def cross_validate(self, step: str, lam: float, scales: np.ndarray, length: float = 1) -> Candidate:
+        """Train a network for each fold. `scales` is one row for all folds, or has a row for each.
+
+        These networks are half as wide as the final ones, which halves the time and hardly moves the best λ.
         """
-        rows = np.delete(np.arange(len(self.x)), left_out)
-        kept = np.flatnonzero(scales)
-        scales = scales.astype(np.float32)
+        scales = np.broadcast_to(scales, (len(self.folds), self.x.shape[1]))
+        plans = [Plan(lam, row, length, fold) for row, fold in zip(scales, self.folds, strict=True)]
+        widths = [min(width, max(NARROWED_TO, width // 2)) for width in self.widths]
+        networks = self.train_all(plans, widths)
+        outputs = np.vstack([self.outputs(net, fold) for fold, net in enumerate(networks)])
+        loss = self.loss(outputs)
+        share = loss / (self.constant_loss() or 1)
+        self.say(f"{step}, lam={lam:.2g}: held-out loss {share:.3g} of a constant's")
+        return Candidate(lam, scales, length, networks, outputs, loss)
+
+    def train_all(self, plans: list[Plan], widths: list[int]) -> list[Network]:
+        """Training releases the interpreter's lock, so threads are enough to use several cores."""
+        calls = [delayed(self.train_one)(plan, widths, next(self.seeds)) for plan in plans]
+        return Parallel(self.n_jobs, require="sharedmem")(calls)
+
+    def train_one(self, plan: Plan, widths: list[int], seed: int) -> Network:
+        """Train on the inputs times their scales, and then fold the scales into the first layer."""
+        rows = np.delete(np.arange(len(self.x)), plan.held_out)
+        kept = np.flatnonzero(plan.scales)
+        scales = plan.scales[kept].astype(np.float32)
         x = self.x[np.ix_(rows, kept)]
-        x *= scales[kept]
+        x *= scales
 
         loss = "cross_entropy" if self.classifies else "mse"
         if self.cost == "l2":
             objective = Objective(loss)
-            optimizer = replace(ADAM, weight_decay=lam, decoupled=False)
+            optimizer = replace(ADAM, weight_decay=plan.lam, decoupled=False)
         else:
-            objective = Objective(loss, self.cost, lam)
+            objective = Objective(loss, self.cost, plan.lam)
             optimizer = ADAM
-        steps = math.ceil(effort * 600 * math.sqrt(len(self.x) / 500))
-        run = train(
-            self.start(len(kept), seed),
+        steps = math.ceil(plan.length * STEPS * (len(self.x) / 1000) ** 0.4)
+        net = train(
+            self.start(len(kept), widths, seed),
             x,
             self.y[rows],
             objective,
             optimizer,
             steps,
-            batch_size=64,
+            batch_size=64 if len(self.x) < 5000 else 128,
             seed=seed,
             lam_ramp=steps // 3,
             record_every=steps,
             sample_weight=self.weights[rows],
-        )
-        u = np.zeros((self.widths[0], len(scales)), np.float32)
-        u[:, kept] = run.network.arrays["u1"] * scales[kept]
-        return Network(run.network.arrays | {"u1": u}, self.activation)
+        ).network
+        u = np.zeros((widths[0], self.x.shape[1]), np.float32)
+        u[:, kept] = net.arrays["u1"] * scales
+        return Network(net.arrays | {"u1": u}, self.activation)
 
-    def start(self, n_in: int, seed: int) -> Network:
-        depth = len(self.widths)
-        near_identity = 1 / depth if depth > 2 else None  # or a deep network's path V starts huge
+    def start(self, n_in: int, widths: list[int], seed: int) -> Network:
+        """A random network whose path V is small, so that the penalty has little to undo."""
+        near_identity = 1 / len(widths) if len(widths) > 2 else None
         net = Network.random(
-            n_in, self.n_out, self.widths, None, self.activation, seed, scale=1.5, near_identity=near_identity
+            n_in, self.n_out, widths, None, self.activation, seed, scale=1.5, near_identity=near_identity
         )
+        net.arrays["u1"] *= 0.3
+        net.arrays["a"] *= 0.3
         return net.astype("float32")
-
-    def networks(self, jobs: Iterable[tuple[Any, ...]]) -> list[Network]:
-        """A network for each tuple of `network`'s arguments. Training frees the interpreter, so threads do."""
-        return Parallel(self.n_jobs, require="sharedmem")(delayed(self.network)(*job) for job in jobs)
-
-    def cross_validate(self, lam: float, scales: np.ndarray, what: str) -> Candidate:
-        """`scales` is one row for all folds, or has a row for each."""
-        scales = np.broadcast_to(scales, (len(self.folds), self.x.shape[1]))
-        networks = self.networks(
-            (lam, scales[k], fold, 1, self.seed + k) for k, fold in enumerate(self.folds)
-        )
-        outputs = np.vstack(
-            [forward(net, self.x[fold], "numba") for net, fold in zip(networks, self.folds, strict=True)]
-        )
-        loss = self.loss(outputs)
-        self.say(f"{what}, lam={lam:.2g}: held-out loss {loss:.4g}")
-        return Candidate(lam, scales, networks, outputs, loss)
-
-    def loss(self, outputs: np.ndarray) -> float:
-        """The mean squared error or the log loss of outputs for the held-out rows."""
-        rows = self.held_out
-        outputs = outputs.astype(np.float64)
-        if self.classifies:
-            losses = -log_softmax(outputs, axis=1)[np.arange(len(rows)), self.y[rows]]
-        else:
-            losses = np.mean((outputs - self.y[rows]) ** 2, axis=1)
-        return float(np.average(losses, weights=self.weights[rows]))

@@ -7,7 +7,7 @@ from scipy.linalg import block_diag
 
 from ..network import MAX_PARAMETERS, Network, shapes
 from ..reference import ACTIVATIONS
-from .encoding import Encoding
+from .encoding import Column, Encoding, Input, number_values
 
 SHARP = 1e15  # a scale s at which GELU and SiLU equal ReLU to rounding
 
@@ -29,40 +29,46 @@ def side_by_side(nets: Sequence[Network]) -> Network:
 
 
 def on_raw_columns(net: Network, encoding: Encoding) -> Network:
-    """Put a layer below `net` that computes its inputs, which are all clipped numbers, from the columns.
+    """Put a layer below `net` that computes its inputs from columns of numbers.
 
-    It has a unit relu(x − c) for each value c at which a column x is clipped, because
-
-        clip(x, low, high) = low + relu(x − low) − relu(x − high).
+    An input is piecewise linear in its column x, and constant to the left of its first corner. So it is that
+    constant plus, for each corner c, relu(x − c) times the change of slope there.
     """
-    units: dict[tuple[int, float], int] = {}
-    spreads: dict[int, float] = {}
-    for one in encoding.inputs:
-        spreads.setdefault(one.column, one.spread)
-        units.setdefault((one.column, one.low), len(units))
-        units.setdefault((one.column, one.high), len(units))
-
-    # Each unit is divided by its column's spread, so that its size does not depend on the column's unit.
-    u = np.zeros((len(units), len(encoding.columns)))
-    b = np.zeros(len(units))
-    for (column, corner), unit in units.items():
-        u[unit, column] = 1 / spreads[column]
-        b[unit] = -corner / spreads[column]
-
-    u_above = np.zeros((net.widths[0], len(units)))
+    u_below = []
+    b_below = []
+    u_above = []
     b_above = net.arrays["b1"].copy()
-    relu_multiple = sharp_slope(net.activation)
-    for one, weights in zip(encoding.inputs, net.arrays["u1"].T, strict=True):
-        slope = weights * (spreads[one.column] / one.spread / relu_multiple)
-        u_above[:, units[one.column, one.low]] += slope
-        u_above[:, units[one.column, one.high]] -= slope
-        b_above += weights * ((one.low - one.mean) / one.spread)
+    sources = encoding.sources
+    for j in np.unique(sources):
+        column = encoding.columns[j]
+        own = np.flatnonzero(sources == j)
+        inputs = [encoding.inputs[i] for i in own]
+        corners = corners_of(column, inputs)
+        values = np.array([(number_values(column, one, corners) - one.mean) / one.spread for one in inputs])
+        products = net.arrays["u1"][:, own] @ values  # the column's part of the next layer, at each corner
 
-    arrays = {"u1": u, "b1": b, "r1": np.full(len(units), SHARP)}
+        # The units are divided by the column's spread, so that their size does not depend on its unit.
+        spread = inputs[0].spread
+        slopes = np.diff(products) / np.diff(corners) * spread
+        u_below.append(np.tile(np.eye(1, len(encoding.columns), j) / spread, (len(corners), 1)))
+        b_below.append(-corners / spread)
+        u_above.append(np.diff(slopes, prepend=0, append=0) / sharp_slope(net.activation))
+        b_above += products[:, 0]
+
+    b = np.concatenate(b_below)
+    arrays = {"u1": np.vstack(u_below), "b1": b, "r1": np.full(len(b), SHARP)}
     for l in range(1, net.depth + 1):
         arrays |= {f"{name}{l + 1}": net.arrays[f"{name}{l}"] for name in "ubr"}
-    arrays |= {"u2": u_above, "b2": b_above, "a": net.arrays["a"], "b_out": net.arrays["b_out"]}
+    arrays |= {"u2": np.hstack(u_above), "b2": b_above, "a": net.arrays["a"], "b_out": net.arrays["b_out"]}
     return with_one_width(Network(arrays, net.activation))
+
+
+def corners_of(column: Column, inputs: list[Input]) -> np.ndarray:
+    """The values of a column at which any of these inputs bends, in rising order."""
+    corners = [corner for one in inputs if one.form != "gap" for corner in (one.low, one.high)]
+    if column.code is not None:
+        corners += [column.code, column.clip_near_code]
+    return np.unique(corners)
 
 
 def sharp_slope(activation: str) -> float:

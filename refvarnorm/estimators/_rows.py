@@ -1,5 +1,6 @@
 """Which rows belong together, and how they are dealt into folds."""
 
+import math
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -9,6 +10,9 @@ from scipy.sparse.csgraph import connected_components
 
 from .. import _checks as check
 from ._table import Table
+
+FOLDS = 5
+HELD_OUT = 2000  # groups, which are single rows as a rule
 
 
 class Rows(NamedTuple):
@@ -93,12 +97,17 @@ def joined_groups(identity: np.ndarray, groups: np.ndarray) -> np.ndarray:
     return np.unique(components[:distinct], return_inverse=True)[1]
 
 
-def deal(groups: np.ndarray, labels: np.ndarray | None, count: int, seed: int) -> list[np.ndarray]:
-    """The rows of up to `count` folds. Groups are dealt in turn, class by class and largest first."""
+def folds(groups: np.ndarray, labels: np.ndarray | None) -> list[np.ndarray]:
+    """The rows that each fold holds out. Groups are dealt in turn, class by class and largest first.
+
+    A large table uses only some of its fifths, because those already hold enough rows to judge by.
+    The folds do not follow `random_state`, so that every seed judges the columns on the same rows.
+    """
     _, first, sizes = np.unique(groups, return_index=True, return_counts=True)
-    keys = [np.random.default_rng(seed).random(len(first)), -sizes]
+    keys = [np.random.default_rng(0).random(len(first)), -sizes]
     if labels is not None:
         keys.append(labels[first])
     fold = np.empty(len(first), int)
-    fold[np.lexsort(keys)] = np.arange(len(first)) % count
-    return [np.flatnonzero(fold[groups] == one) for one in range(min(count, len(first)))]
+    fold[np.lexsort(keys)] = np.arange(len(first)) % FOLDS
+    enough = max(2, math.ceil(FOLDS * HELD_OUT / len(first)))
+    return [np.flatnonzero(fold[groups] == one) for one in range(min(FOLDS, enough, len(first)))]

@@ -13,6 +13,7 @@ from ._table import Kind, Table
 
 RAMPS = 4  # for each column of numbers
 MOST_COLUMNS_WITH_RAMPS = 200
+CODE_DISTANCE = 5  # from the other values, as a multiple of their range
 MOST_LEVELS = 100  # of one text column
 FEWEST_ROWS_IN_A_LEVEL = 2
 MOST_CELLS = 500_000_000  # rows times inputs, which are held in memory as float32
@@ -25,6 +26,8 @@ class Column:
     name: str
     kind: Kind
     median: float | None = None  # what fills a gap among numbers or dates
+    code: float | None = None  # a number such as −999, which is taken to mean "missing"
+    clip_near_code: float = 0.0
     levels: tuple[str, ...] | None = None  # every value of a text column, unless some were too rare to keep
 
 
@@ -32,18 +35,22 @@ class Column:
 class Input:
     """One input of the network, which is (value − mean)/spread. Its value depends on `form`:
 
-    - "whole" and "ramp": the column's number, clipped to [low, high].
+    - "whole" and "ramp": the column's number, clipped to [low, high]. The median stands in for a missing one.
     - "gap": 1 where the number is missing, and else 0.
     - "level": 1 where the text equals `level`, and else 0.
+    - "zero": 0, whatever the column holds.
     """
 
     column: int
-    form: Literal["whole", "ramp", "gap", "level"]
+    form: Literal["whole", "ramp", "gap", "level", "zero"]
     low: float = 0.0
     high: float = 1.0
     level: str = ""
     mean: float = 0.0
     spread: float = 1.0
+
+
+NO_INPUT = Input(0, "zero", high=0.0)  # for a network that uses no column, as it must have one input
 
 
 @dataclass(frozen=True)
@@ -102,8 +109,7 @@ class Encoding:
             columns.append(column)
             inputs += made
         require_room(table.n_rows, len(inputs))
-        # A network needs an input. If no column varies, it gets one that is 0 in every row.
-        return cls(tuple(columns), tuple(inputs) or (Input(0, "whole", high=0.0),))
+        return cls(tuple(columns), tuple(inputs) or (NO_INPUT,))
 
     @property
     def sources(self) -> np.ndarray:
@@ -126,7 +132,9 @@ class Encoding:
         table = as_table(X)
         if table.n_columns != len(self.columns):
             raise ValueError(f"X has {table.n_columns} columns; expected {len(self.columns)}")
-        x = np.empty((table.n_rows, len(self.inputs)), dtype)
+        x = np.zeros((table.n_rows, len(self.inputs)), dtype)
+        if self.inputs == (NO_INPUT,):
+            return x
         for i, values in enumerate(self._values(table)):
             x[:, i] = (values - self.inputs[i].mean) / self.inputs[i].spread
         return x
@@ -171,8 +179,12 @@ def encode_numbers(j: int, column: Column, values: np.ndarray, ramps: bool) -> t
     known = np.sort(values[np.isfinite(values)])
     if not known.size:
         return replace(column, median=0.0), []
-    column = replace(column, median=float(known[(len(known) - 1) // 2]))
+    code = missing_code(np.unique(known))
+    known = known[known != code]
     low, high = plausible_range(np.unique(known))
+    column = replace(column, median=float(known[(len(known) - 1) // 2]))
+    if code is not None:
+        column = replace(column, code=code, clip_near_code=low if code < low else high)
     inputs = [Input(j, "whole", low, high)]
     if ramps:
         quantiles = known[len(known) * np.arange(1, RAMPS) // RAMPS]
@@ -180,17 +192,25 @@ def encode_numbers(j: int, column: Column, values: np.ndarray, ramps: bool) -> t
         if inside.any():
             knots = [low, *np.unique(quantiles[inside]).tolist(), high]
             inputs += [Input(j, "ramp", start, end) for start, end in pairwise(knots)]
-    if np.isnan(values).any():
+    if code is not None or np.isnan(values).any():
         inputs.append(Input(j, "gap"))
     inputs = [standardised(one, number_values(column, one, values)) for one in inputs]
     return column, [one for one in inputs if one.spread > 0]
 
 
-def plausible_range(distinct: np.ndarray) -> tuple[float, float]:
-    """Where a column is clipped, from its sorted distinct values.
+def missing_code(distinct: np.ndarray) -> float | None:
+    """The smallest or the largest of these sorted values, if it lies as far from the rest as −999 would."""
+    if len(distinct) < 3:
+        return None
+    if distinct[1] - distinct[0] > CODE_DISTANCE * (distinct[-1] - distinct[1]):
+        return float(distinct[0])
+    if distinct[-1] - distinct[-2] > CODE_DISTANCE * (distinct[-2] - distinct[0]):
+        return float(distinct[-1])
+    return None
 
-    A code such as −999 is one distinct value however many rows have it, so it cannot stretch the range.
-    """
+
+def plausible_range(distinct: np.ndarray) -> tuple[float, float]:
+    """Where a column is clipped. It goes by the sorted distinct values, so that a common one cannot rule it."""
     if len(distinct) <= 2:
         return float(distinct[0]), float(distinct[-1])
     last = len(distinct) - 1
@@ -203,14 +223,20 @@ def plausible_range(distinct: np.ndarray) -> tuple[float, float]:
 
 
 def number_values(column: Column, one: Input, values: np.ndarray) -> np.ndarray:
-    missing = np.isnan(values)
+    """A number counts as missing by degrees, from the clip to a code, so that every input is continuous."""
+    missing = np.isnan(values).astype(np.float64)
+    if column.median is None:
+        if not np.isfinite(values).all():
+            raise ValueError(f"X has NaN or inf in column {column.name!r}, which release 0.2's models refuse")
+        return values
+    values = np.where(missing, column.median, values)
+    if column.code is not None:
+        missing += np.clip((values - column.clip_near_code) / (column.code - column.clip_near_code), 0, 1)
     if one.form == "gap":
-        return missing.astype(np.float64)
-    if missing.any():
-        if column.median is None:
-            raise ValueError(f"X has NaN in column {column.name!r}; fit the model again to have gaps filled")
-        values = np.where(missing, column.median, values)
-    return np.clip(values, one.low, one.high)
+        return missing
+    clipped = np.clip(values, one.low, one.high)
+    filled = min(max(column.median, one.low), one.high)
+    return clipped + missing * (filled - clipped)
 
 
 def standardised(one: Input, values: np.ndarray) -> Input:
