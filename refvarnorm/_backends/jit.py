@@ -3,6 +3,7 @@
 import hashlib
 import pickle
 import types
+from collections import Counter
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -41,12 +42,26 @@ COMPILED_IN = {
 # process that compiles and for those that load the cache. Kernels allocate nothing, so need no runtime.
 OPTIONS: Any = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
-# Decorators for functions that only compiled code can call. An `inner` function is compiled by itself,
-# and an `inlined` one as a part of its caller. An `intrinsic` is given the types of its arguments, and
-# returns its signature and a function that writes its LLVM instructions.
-inner: Any = numba.njit(**(OPTIONS | {"no_cpython_wrapper": True}))
+# Decorators for functions that only compiled code can call. An `inlined` function is compiled as a part of
+# its caller. An `intrinsic` is given the types of its arguments, and returns its signature and a function
+# that writes its LLVM instructions.
 inlined: Any = numba.njit(inline="always", **OPTIONS)
 intrinsic: Any = numba.extending.intrinsic
+
+NAMES_TAKEN: Counter[tuple[str, str]] = Counter()
+
+
+def inner(function: Any) -> Any:
+    """A decorator for a function that is compiled by itself, and that only compiled code can call.
+
+    Closures from one factory share a name, and Numba tells their symbols apart by the order of compilation.
+    That order differs between processes, so a cached kernel could be linked to SiLU's code in place of GELU's.
+    Numbering the closures as they are defined gives each a symbol of its own, the same in every process.
+    """
+    name = function.__module__, function.__qualname__
+    NAMES_TAKEN[name] += 1
+    function.__qualname__ += f"_{NAMES_TAKEN[name]}"
+    return numba.njit(function, no_cpython_wrapper=True, **OPTIONS)
 
 
 def switch(functions: Iterable[Any]) -> Any:

@@ -124,3 +124,12 @@ def test_moments_of_dead_units_never_go_subnormal():
     stepper.advance(0, np.zeros((2000, 1), np.int64), np.zeros(2000), np.zeros(2000))
     assert not stepper.m["u1"].any()
     assert np.float32(1e-38) / np.float32(100) > 0  # the caller's arithmetic is as it was
+
+
+def test_no_two_compiled_functions_share_a_symbol():
+    """Otherwise a kernel from the cache can be linked to the wrong one, which another kernel compiled."""
+    from refvarnorm._backends import activations, products
+
+    closures = [function for pair in activations.ACTIVATIONS.values() for function in pair]
+    distinct = {*closures, products.wide_strip, products.half_strip}
+    assert len({function.py_func.__qualname__ for function in distinct}) == len(distinct) > 8
