@@ -55,7 +55,7 @@ def inner(function: Any) -> Any:
     """A decorator for a function that is compiled by itself, and that only compiled code can call.
 
     Closures from one factory share a name, and Numba tells their symbols apart by the order of compilation.
-    That order differs between processes, so a cached kernel could be linked to SiLU's code in place of GELU's.
+    That order differs between processes, so a cached kernel could run SiLU's code in place of GELU's.
     Numbering the closures as they are defined gives each a symbol of its own, the same in every process.
     """
     name = function.__module__, function.__qualname__

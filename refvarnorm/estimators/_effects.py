@@ -59,13 +59,14 @@ def held_out_z_scores(
         rows = np.arange(len(x))
         outputs = changed_outputs(net, x, [Change(rows, own, -x[:, own]) for own in inputs])
         rises = fitter.losses(outputs, fold) - fitter.losses(fitter.outputs(net, k), fold)
+        rises = np.sign(rises) * np.abs(rises) ** 0.25  # so that a few large errors do not decide
         sums[k, columns] = rises.sum(axis=1)
         squares[k, columns] = np.sum(rises**2, axis=1)
-    return (sums.sum(axis=0) - CF*sums) / np.sqrt(squares.sum(axis=0) - CF*squares + 1e-30)
+    return (sums.sum(axis=0) - sums) / np.sqrt(squares.sum(axis=0) - squares + 1e-30)
 
 
 def total_effects(fitter: Fitter, networks: Sequence[Network], sources: np.ndarray) -> np.ndarray:
-    """Sobol's total effect of each column: half the mean squared change in the prediction when it is shuffled.
+    """Sobol's total effect of each column: half the mean squared change when that column is shuffled.
 
     The rows are sampled in proportion to how far the shuffle moves them, so that a rare flag is not missed.
     """
@@ -117,4 +118,3 @@ def evenly_drawn(weights: np.ndarray, count: int) -> np.ndarray:
     """`count` indices, each as often as its weight says, to the nearest whole number."""
     edges = np.cumsum(weights)
     return np.searchsorted(edges, (np.arange(count) + 0.5) / count * edges[-1])
-CF=1

@@ -97,7 +97,7 @@ class Fitter:
     def cross_validate(self, step: str, lam: float, scales: np.ndarray, length: float = 1) -> Candidate:
         """Train a network for each fold. `scales` is one row for all folds, or has a row for each.
 
-        These networks are half as wide as the final ones, which halves the time and hardly moves the best λ.
+        These networks are half as wide as the final ones, which halves the time and costs little accuracy.
         """
         scales = np.broadcast_to(scales, (len(self.folds), self.x.shape[1]))
         plans = [Plan(lam, row, length, fold) for row, fold in zip(scales, self.folds, strict=True)]

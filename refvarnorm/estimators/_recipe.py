@@ -2,7 +2,7 @@
 
 The path V is a lasso on the inputs, so multiplying an input by a scale t divides its price by t.
 Every step below proposes scales and a strength λ, and cross-validation judges them as a `Candidate`.
-Each fold works out its scales without its own held-out rows, so that the candidates compete fairly.
+A fold's scales come from its own training rows, so that the candidates compete fairly.
 """
 
 from collections.abc import Sequence
@@ -26,7 +26,7 @@ LEAST_Z = 1.0  # the evidence that a column needs, to stay
 FEW_COLUMNS = 1 / 3  # as a share of the rows
 CLEAR_LEAD = 3.0  # in standard errors
 LONG = 4  # the length of a long fit
-FINAL = 1.5  # the final fits are so much longer than their candidates
+FINAL = 2  # the final fits are so much longer than their candidates
 MEMBERS = 10
 
 
@@ -61,7 +61,7 @@ def fit(fitter: Fitter, encoding: Encoding, lams: Sequence[float] | None) -> Fit
     lam = best(descent).lam
     tested = [fitter.cross_validate("tested columns", lam, confirmed(fitter, descent[-1], sources))]
     tested += search(fitter, "tested columns", grid, lam, confirmed(fitter, tested[0], sources))
-    # Held-out rows helped to pick those columns. With many to pick from, that flatters their loss.
+    # The test's networks saw the other folds' held-out rows. With many columns, that flatters the loss.
     few_columns = len(encoding.columns) < len(fitter.x) * FEW_COLUMNS
     if few_columns or fitter.lead(best(tested), best(candidates)) > CLEAR_LEAD:
         candidates += tested
@@ -161,7 +161,10 @@ def descend(
 
 
 def confirmed(fitter: Fitter, candidate: Candidate, sources: np.ndarray) -> np.ndarray:
-    """Adaptive scales, but 0 for a column that the other folds' held-out rows give no reason to keep."""
+    """Scales of 0 for the columns that the other folds' held-out rows give no reason to keep.
+
+    The rest get milder scales than the adaptive lasso's, since they have nothing more to prove.
+    """
     in_use = np.array([column_weights(net, sources) >= IDLE for net in candidate.networks])
     z = held_out_z_scores(fitter, candidate.networks, sources, np.unique(sources[in_use.any(axis=0)]))
     scales = np.zeros(in_use.shape)
@@ -169,7 +172,7 @@ def confirmed(fitter: Fitter, candidate: Candidate, sources: np.ndarray) -> np.n
         kept = in_use[fold] & (z[fold, sources] > LEAST_Z)
         if not kept.any():
             kept = column_weights(net, sources) == 1
-        scales[fold, kept] = (adaptive_scales(net, sources) if MODE else column_weights(net, sources)**PW)[kept]
+        scales[fold, kept] = column_weights(net, sources)[kept] ** 0.25
     return scales
 
 
@@ -183,5 +186,3 @@ def mixture(fitter: Fitter, candidates: list[Candidate]) -> list[Candidate]:
     for _ in range(MEMBERS):
         chosen.append(min(candidates, key=loss_with))
     return chosen
-MODE=1
-PW=.5

@@ -35,7 +35,7 @@ class Column:
 class Input:
     """One input of the network, which is (value − mean)/spread. Its value depends on `form`:
 
-    - "whole" and "ramp": the column's number, clipped to [low, high]. The median stands in for a missing one.
+    - "whole" and "ramp": the column's number, clipped to [low, high], with the median in its gaps.
     - "gap": 1 where the number is missing, and else 0.
     - "level": 1 where the text equals `level`, and else 0.
     - "zero": 0, whatever the column holds.
@@ -210,7 +210,7 @@ def missing_code(distinct: np.ndarray) -> float | None:
 
 
 def plausible_range(distinct: np.ndarray) -> tuple[float, float]:
-    """Where a column is clipped. It goes by the sorted distinct values, so that a common one cannot rule it."""
+    """Where a column is clipped. Its sorted distinct values decide, so that a common value counts once."""
     if len(distinct) <= 2:
         return float(distinct[0]), float(distinct[-1])
     last = len(distinct) - 1
