@@ -12,11 +12,12 @@ from numpy.typing import DTypeLike
 from ._table import Kind, Table
 
 RAMPS = 4  # for each column of numbers
-MOST_COLUMNS_WITH_RAMPS = 200
+MOST_COLUMNS_WITH_RAMPS = 500
+MOST_CELLS_WITH_RAMPS = 50_000_000
 CODE_DISTANCE = 5  # from the other values, as a multiple of their range
 MOST_LEVELS = 100  # of one text column
 FEWEST_ROWS_IN_A_LEVEL = 2
-MOST_CELLS = 500_000_000  # rows times inputs, which are held in memory as float32
+MOST_CELLS = 2_000_000_000  # rows times inputs, which are held in memory as float32
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,9 @@ class Encoding:
         table = as_table(X)
         require_room(table.n_rows, table.n_columns)
         kinds = [table.kind(j) for j in range(table.n_columns)]
-        ramps = ramps and len(kinds) - kinds.count("text") <= MOST_COLUMNS_WITH_RAMPS
+        numeric = len(kinds) - kinds.count("text")
+        if numeric > MOST_COLUMNS_WITH_RAMPS or numeric * table.n_rows > MOST_CELLS_WITH_RAMPS:
+            ramps = False
         columns = []
         inputs = []
         for j, kind in enumerate(kinds):
