@@ -32,9 +32,9 @@ FIT = """
 import sys, time, numpy as np
 from refvarnorm.estimators import VariationRegressor
 rng = np.random.default_rng(0)
-X = rng.random((int(sys.argv[1]), 60))
+X = rng.random([int(size) for size in sys.argv[1].split(",")])
 y = 10 * np.sin(np.pi * X[:, 0] * X[:, 1]) + 20 * (X[:, 2] - 0.5) ** 2 + 10 * X[:, 3] + 5 * X[:, 4]
-VariationRegressor(lam=1).fit(X[:9], y[:9])  # loads the kernel
+VariationRegressor(lam=1).fit(X[:9, :5], y[:9])  # loads the kernel
 start = time.perf_counter()
 VariationRegressor(random_state=0).fit(X, y + rng.normal(size=len(y)))
 print(f"{time.perf_counter() - start:.1f} s, ", end="")
@@ -116,8 +116,8 @@ def main() -> None:
     for name, value in ten_times_the_default.items():
         seconds, memory = cost(**{name: value}) / cost()
         print(f"10× the {name}: {seconds:.1f}× the time, {memory:.1f}× the memory")
-    for rows in (1000, 100_000):
-        print(f"VariationRegressor on {rows:,} × 60:", with_memory(FIT, rows))
+    for rows, columns in ((1000, 60), (100_000, 60), (200, 5000)):
+        print(f"VariationRegressor on {rows:,} × {columns:,}:", with_memory(FIT, f"{rows},{columns}"))
 
 
 if __name__ == "__main__":

@@ -12,10 +12,14 @@ from numpy.typing import ArrayLike
 from scipy.special import softmax
 
 try:
+    import sklearn
     from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin
     from sklearn.utils import check_array, check_random_state, column_or_1d
     from sklearn.utils.multiclass import check_classification_targets
     from sklearn.utils.validation import check_is_fitted, validate_data
+
+    if tuple(map(int, sklearn.__version__.split(".")[:2])) < (1, 8):
+        raise ImportError(f"scikit-learn is at version {sklearn.__version__}")
 except ImportError as error:
     raise ImportError(
         "the estimators need scikit-learn 1.8 or later: in the refvarnorm folder, run pip install '.[tables]'"
@@ -89,7 +93,8 @@ class _Estimator(BaseEstimator):
         net = side_by_side(self.networks_)
         if not self._numeric:
             return Network(net.arrays, net.activation, self.encoding_.names)
-        net = on_raw_columns(net, self.encoding_)
+        if self.encoding_.columns[0].median is not None:  # which it is unless release 0.2 fitted the model
+            net = on_raw_columns(net, self.encoding_)
         return Network(net.arrays, net.activation, getattr(self, "feature_names_in_", None))
 
     def save(self, path: PathLike) -> None:
@@ -136,6 +141,7 @@ class _Estimator(BaseEstimator):
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
 
         table = Table(X)
+        validate_data(self, X, skip_check_array=True)
         if len(y) != table.n_rows:
             raise ValueError(f"y has {len(y)} rows; expected {table.n_rows}, one for each row of X")
         rows = training_rows(table, y, sample_weight, groups)
@@ -162,7 +168,6 @@ class _Estimator(BaseEstimator):
         )
         fit = _recipe.fit(fitter, encoding, lams)
 
-        validate_data(self, X, skip_check_array=True)
         for stale in ("network_", "csv_format_"):
             vars(self).pop(stale, None)
         self._numeric = all(

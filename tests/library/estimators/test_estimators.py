@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 from scipy.special import softmax
 
 import refvarnorm as rv
@@ -17,14 +18,10 @@ from sklearn.model_selection import GridSearchCV  # noqa: E402
 from sklearn.pipeline import make_pipeline  # noqa: E402
 from sklearn.utils.estimator_checks import check_estimator  # noqa: E402
 
-from refvarnorm.estimators import VariationClassifier, VariationRegressor, _columns, _recipe  # noqa: E402
-from refvarnorm.estimators._problem import Problem  # noqa: E402
+from refvarnorm.estimators import VariationClassifier, VariationRegressor, _fitting  # noqa: E402
 
 pytestmark = pytest.mark.slow
 SMALL = {"width": 16, "depth": 1, "random_state": 0}
-EXPECTED_FAILURES = {
-    "check_sample_weight_equivalence_on_dense_data": "weights and repeats draw other folds and batches"
-}
 
 
 def normal(n, p, seed=0):
@@ -44,8 +41,9 @@ def fitted():
 
 @pytest.mark.parametrize("kind", [VariationRegressor, VariationClassifier])
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
-def test_scikit_learns_checks(kind):
-    check_estimator(kind(lam=1e-3, **SMALL), expected_failed_checks=EXPECTED_FAILURES)
+def test_scikit_learns_checks(kind, monkeypatch):
+    monkeypatch.setattr(_fitting, "STEPS", 100)
+    check_estimator(kind(lam=1e-3, **SMALL))
 
 
 def test_the_defaults_find_the_columns_and_the_function(fitted):
@@ -55,13 +53,18 @@ def test_the_defaults_find_the_columns_and_the_function(fitted):
     assert model.feature_importances_[[1, 4, 7]].sum() > 0.98
     dropped = model.feature_importances_ == 0
     assert dropped.sum() >= 24 and not model.network_.arrays["u1"][:, dropped].any()
+    changed = new.copy()
+    changed.loc[:, dropped] = np.nan
+    assert np.array_equal(model.predict(changed), model.predict(new))
     assert model.lam_ == model.lam_path_["lam"][model.lam_path_["val_loss"].argmin()]
 
 
 def test_the_network_is_the_model_on_named_raw_columns(fitted, tmp_path):
     rv.save(fitted.model.network_, tmp_path / "net.npz")
     expected = fitted.model.predict(fitted.X)
-    assert np.array_equal(rv.forward(rv.load(tmp_path / "net.npz"), fitted.X.iloc[:, ::-1])[:, 0], expected)
+    net = rv.load(tmp_path / "net.npz")
+    np.testing.assert_allclose(rv.forward(net, fitted.X.iloc[:, ::-1])[:, 0], expected, atol=1e-12)
+    assert rv.variation(net, "additive") > 0 and rv.variation(net, "path") > 0
     assert np.array_equal(pickle.loads(pickle.dumps(fitted.model)).predict(fitted.X), expected)
     assert SelectFromModel(fitted.model, prefit=True).get_support(indices=True).tolist() == [1, 4, 7]
 
@@ -114,7 +117,8 @@ def test_labels_of_any_kind(names):
     y = np.array(names)[(X[:, 2] > 0).astype(int)]
     model = VariationClassifier(**SMALL).fit(X, y)
     assert model.classes_.tolist() == names and model.score(X, y) > 0.95
-    assert np.array_equal(model.predict_proba(X), softmax(rv.forward(model.network_, X), axis=1))
+    logits = rv.forward(model.network_, X)
+    np.testing.assert_allclose(model.predict_proba(X), softmax(logits, axis=1), atol=1e-12)
 
 
 def test_a_class_with_one_member():
@@ -136,29 +140,126 @@ def test_weights_pull_the_fit_and_zeros_remove_rows():
 @pytest.mark.parametrize(
     "column, options, message",
     [
-        ([1.0, np.nan, 2.0], {}, "NaN in column 'b', first in row 1.*SimpleImputer"),
-        (pd.array([1, None, 2], "Int64"), {}, "NaN in column 'b'"),
-        (["x", "y", "z"], {}, "column 'b' holds text.*OneHotEncoder"),
+        (["01/02/2024", "02/02/2024", "03/02/2024"], {}, "column 'b' holds dates.*to_datetime"),
+        (pd.to_timedelta([1, 2, 3], "D"), {}, "column 'b' holds timedelta"),
         ([1, 2, 3], {"lam": "best"}, "lam is 'best'"),
         ([1, 2, 3], {"lam": -1}, "lam is -1"),
         ([1, 2, 3], {"cost": "paths"}, "cost is 'paths'"),
         ([1, 2, 3], {"activation": "tan"}, "activation is 'tan'"),
+        ([1, 2, 3], {"width": 13000, "depth": 1}, "width is 13000, which is too large"),
     ],
 )
-def test_refusals_name_the_cause(column, options, message):
+def test_refusals_name_the_cause_before_any_training(column, options, message, monkeypatch):
+    monkeypatch.delattr(_fitting, "train")
     with pytest.raises(ValueError, match=message):
         VariationRegressor(**options).fit(pd.DataFrame({"a": [1, 2, 3], "b": column}), [1, 2, 3])
 
 
-def test_the_review_lets_in_a_missed_column_and_drops_an_idle_one():
-    x = normal(500, 12).astype(np.float32)
-    y, t = x[:, :1] + 0.3 * x[:, :1] * x[:, 5:6], np.eye(12)[0] + np.eye(12)[9]
-    problem = Problem(x, y, np.ones(500), 1, rv.Objective(cost="path"), [16], "gelu", 0, None, print)
-    assert np.flatnonzero(_columns.review(problem, t, 1e-4)).tolist() == [0, 5]
+@pytest.mark.parametrize("cost", ["l2", "lasso", "additive"])
+def test_the_other_costs_learn_an_interaction(cost):
+    X = normal(400, 3)
+    model = VariationRegressor(cost=cost, **SMALL).fit(X[:200], X[:200, 0] * X[:200, 1])
+    assert model.score(X[200:], X[200:, 0] * X[200:, 1]) > 0.9
 
 
-def test_the_wide_network_is_the_mean_of_its_members():
-    nets, x = [rv.Network.random(3, 2, (5, 4, 3), activation="gelu", seed=s) for s in range(3)], normal(9, 3)
-    nets[1].arrays["b_out"] += 1
-    mean = np.mean([rv.forward(net, x) for net in nets], axis=0)
-    np.testing.assert_allclose(rv.forward(_recipe.average(nets), x), mean, atol=1e-14)
+# Data that once went wrong. The noise in the target is 0.3.
+
+
+def line(X, seed):
+    return 3 * X[:, 0] + X[:, 1] + 0.3 * normal(len(X), 1, seed)[:, 0]
+
+
+@pytest.mark.parametrize("code, rows, limit", [(-999, 1, 0.45), (-99999, 1, 0.45), (-999, 40, 0.75)])
+def test_a_code_for_missing_does_not_ruin_the_fit(code, rows, limit):
+    X, new = normal(400, 6), normal(1000, 6, 1)
+    y = line(X, 2)
+    X[:rows, 0] = code
+    model = VariationRegressor(**SMALL).fit(X, y)
+    assert np.sqrt(np.mean((model.predict(new) - line(new, 3)) ** 2)) < limit
+    assert model.feature_importances_[0] > 0.8
+    new[:5, 0] = [code, code / 2, 2 * code, -10, 1e4]
+    np.testing.assert_allclose(rv.forward(model.network_, new)[:, 0], model.predict(new), atol=1e-8)
+
+
+def test_importances_measure_the_effect():
+    """The two terms have variances of 4 and 1/4."""
+    X = normal(400, 6)
+    y = 2 * X[:, 0] + (X[:, 1] > 0) + 0.3 * normal(400, 1, 1)[:, 0]
+    importances = VariationRegressor(**SMALL).fit(X, y).feature_importances_
+    assert importances == pytest.approx([16 / 17, 1 / 17, 0, 0, 0, 0], abs=0.02)
+
+
+def test_a_rare_flag_with_a_large_effect_is_kept():
+    X = np.column_stack([normal(3000, 1), np.arange(3000) < 6])
+    model = VariationRegressor(lam=1e-4, **SMALL).fit(X, X[:, 0] + 10 * X[:, 1])
+    assert model.feature_importances_[1] == pytest.approx(0.2 / 1.2, abs=0.04)
+
+
+def test_copies_of_rows_and_a_scalar_weight_change_nothing():
+    X = normal(100, 6)
+    y = X[:, 0] + normal(100, 1, 1)[:, 0]
+    once = VariationRegressor(**SMALL).fit(X, y)
+    thrice = VariationRegressor(**SMALL).fit(np.tile(X, (3, 1)), np.tile(y, 3), sample_weight=2.5)
+    assert np.array_equal(once.predict(X), thrice.predict(X))
+
+
+def test_rows_that_repeat_by_chance_are_not_taken_for_copies():
+    X = normal(600, 2) > 0
+    y = (X[:, 0] != X[:, 1]) != (normal(600, 1, 1)[:, 0] > 1.28)  # a tenth of the labels are wrong
+    model = VariationClassifier(**SMALL).fit(X, y)
+    assert model.predict_proba([[0, 0], [0, 1], [1, 0], [1, 1]])[:, 1] == pytest.approx(
+        [0.1, 0.9, 0.9, 0.1], abs=0.07
+    )
+
+
+def test_groups_keep_the_held_out_loss_honest():
+    """The target is each subject's own number, which nothing predicts for a new subject."""
+    subjects = np.repeat(np.arange(30), 6)
+    X = normal(30, 4)[subjects] + 0.01 * normal(180, 4, 1)
+    y = normal(30, 1, 2)[subjects, 0]
+    flattered = VariationRegressor(**SMALL).fit(X, y)
+    honest = VariationRegressor(**SMALL).fit(X, y, groups=[f"subject {i}" for i in subjects])
+    assert flattered.held_out_loss_ < 0.3 * y.std() and honest.held_out_loss_ > 0.8 * y.std()
+    assert honest.constant_loss_ == pytest.approx(y.std())
+    with pytest.raises(ValueError, match="groups has no value in row 1"):
+        honest.fit(X, y, groups=[0, None, *subjects[2:]])
+
+
+def test_a_constant_target_has_no_importances():
+    X = normal(50, 3)
+    model = VariationRegressor(**SMALL).fit(X, np.full(50, 7.0))
+    assert not model.feature_importances_.any()
+    assert model.predict(X) == pytest.approx(7) and rv.forward(model.network_, X) == pytest.approx(7)
+
+
+def test_a_sparse_matrix_is_its_dense_twin():
+    X = normal(80, 5) * (normal(80, 5, 1) > 0)
+    dense = VariationRegressor(**SMALL).fit(X, X[:, 0])
+    assert np.array_equal(VariationRegressor(**SMALL).fit(csr_array(X), X[:, 0]).predict(X), dense.predict(X))
+    assert np.array_equal(dense.predict(csr_array(X)), dense.predict(X))
+
+
+def test_a_frame_as_it_comes():
+    z = normal(300, 5)
+    frame = pd.DataFrame(
+        {
+            "size": np.where(z[:, 4] > 1.3, np.nan, z[:, 0]),
+            "town": np.where(z[:, 1] > 0, "Ely", "Rye"),
+            "sold": (pd.Timestamp("2020-01-01") + pd.to_timedelta((100 * z[:, 2]).round(), "D")).astype(str),
+            "garden": pd.array(np.where(z[:, 4] < -1.3, None, z[:, 3] > 0), "boolean"),
+            "name": [f"house {i}" for i in range(300)],
+        }
+    )
+    y = frame["size"].fillna(3) + 2 * (z[:, 1] > 0) + z[:, 2]
+    model = VariationRegressor(**SMALL).fit(frame, y)
+    assert model.score(frame, y) > 0.99
+    assert (model.feature_importances_ > 0.1).tolist() == [True, True, True, False, False]
+    assert {"size", "size is missing", "town=Ely", "sold"} <= set(model.network_.columns)
+    inputs = model.encoding_.transform(frame, np.float64)
+    np.testing.assert_allclose(rv.forward(model.network_, inputs)[:, 0], model.predict(frame), atol=1e-12)
+
+    towns = frame.iloc[[0] * 4].assign(town=["Ely", "Rye", "Wells", None])
+    ely, rye, unseen, missing = model.predict(towns)
+    assert unseen == missing == pytest.approx((ely + rye) / 2, abs=0.3)
+    with pytest.raises(ValueError, match=r"column 'size' held numbers in training.*'big'"):
+        model.predict(frame.assign(size="big"))

@@ -1,0 +1,94 @@
+"""The encoding, the folds and the recipe's choices, each without training."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import refvarnorm as rv
+
+pd = pytest.importorskip("pandas")
+pytest.importorskip("sklearn")
+from refvarnorm.estimators import _recipe, _rows  # noqa: E402
+from refvarnorm.estimators._network import on_raw_columns, side_by_side  # noqa: E402
+from refvarnorm.estimators._table import Table  # noqa: E402
+from refvarnorm.estimators.encoding import MOST_LEVELS, Encoding  # noqa: E402
+
+
+def test_the_ensemble_takes_the_candidates_that_do_best_together():
+    """The truth is 0. The first two err in opposite ways, so a mix of them beats each."""
+    fitter = SimpleNamespace(loss=lambda outputs: float(outputs**2))
+    candidates = [SimpleNamespace(outputs=np.float64(error)) for error in (1, -1.1, 30)]
+    chosen = [one.outputs for one in _recipe.mixture(fitter, candidates)]
+    assert chosen == [1, -1.1] * (_recipe.MEMBERS // 2)
+
+
+@pytest.mark.parametrize("optimum", [0.3, 1e-2, 1e-4])
+def test_the_search_finds_the_best_strength_on_either_side(optimum):
+    def cross_validate(step, lam, scales):
+        return SimpleNamespace(lam=lam, loss=abs(np.log(lam / optimum)), outputs=np.eye(2))
+
+    fitter = SimpleNamespace(cross_validate=cross_validate, folds=[[0, 1]])
+    tried = _recipe.search(fitter, "", list(_recipe.GRID), 1e-2, None)
+    assert _recipe.best(tried).lam == optimum and len(tried) <= 6
+
+
+def test_the_wide_network_is_the_mean_of_its_members():
+    nets = [rv.Network.random(3, 2, (5, 4, 3), activation="gelu", seed=seed) for seed in range(3)]
+    nets[1].arrays["b_out"] += 1
+    x = np.random.default_rng(0).normal(size=(9, 3))
+    mean = np.mean([rv.forward(net, x) for net in nets], axis=0)
+    np.testing.assert_allclose(rv.forward(side_by_side(nets), x), mean, atol=1e-14)
+
+
+@pytest.mark.parametrize("activation", rv.reference.ACTIVATIONS)
+def test_the_encoding_folds_into_one_layer(activation):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(50, 4)) * [1, 10, 1e-6, 0] + [0, 2000, 0, 5]
+    X[0, 0] = 999
+    encoding = Encoding.of(X)
+    net = rv.Network.random(len(encoding.inputs), 2, 5, activation=activation)
+    new = np.vstack([X, X * rng.uniform(-5, 5, X.shape)])
+    expected = rv.forward(net, encoding.transform(new, np.float64))
+    np.testing.assert_allclose(rv.forward(on_raw_columns(net, encoding), new), expected, atol=1e-9)
+
+
+def test_only_a_value_far_from_all_the_others_is_a_code():
+    columns = {"code": [1, 2, 3, 4, 99], "spread out": [-5, -2.4, -2.3, -2.2, 0], "flag": [0, 0, 0, 0, 999]}
+    assert [column.code for column in Encoding.of(pd.DataFrame(columns)).columns] == [99, None, None]
+
+
+def test_rare_categories_are_pooled():
+    frame = pd.DataFrame({"shop": [f"shop {i // 2}" for i in range(1000)] + ["large"] * 50})
+    encoding = Encoding.of(frame)
+    assert len(encoding.inputs) == MOST_LEVELS and "shop=large" in encoding.names
+    rare, unseen = encoding.transform(pd.DataFrame({"shop": ["shop 499", "new"]}))
+    assert np.array_equal(rare, unseen)
+
+
+def test_a_category_is_the_same_whether_stored_as_an_integer_or_a_float():
+    encoding = Encoding.of(pd.DataFrame({"zone": pd.Categorical([1, 1, 2, 2, 7, 7])}))
+    floats = encoding.transform(pd.DataFrame({"zone": [7.0, np.nan]}))
+    assert np.array_equal(floats[0], encoding.transform([[7]])[0]) and not floats[1].any()
+
+
+def test_dates_are_the_same_as_text_or_as_datetimes():
+    text = pd.DataFrame({"day": ["2024-01-01", "2024-01-11", None, "2024-03-01"]})
+    encoding = Encoding.of(text)
+    assert encoding.columns[0].median == 19733  # days from 1970 to 11 January 2024
+    assert np.array_equal(encoding.transform(text), encoding.transform(text.apply(pd.to_datetime)))
+
+
+def test_a_word_among_numbers_is_pointed_out():
+    with pytest.warns(UserWarning, match=r"column 'price' is read as categories, because it holds '\?'"):
+        Encoding.of(pd.DataFrame({"price": [*map(str, range(30)), "?"]}))
+
+
+def test_groups_that_share_a_row_are_held_out_together():
+    X = np.random.default_rng(0).normal(size=(40, 2))
+    X[39] = X[0]
+    rows = _rows.training_rows(Table(X), X[:, 0], None, np.arange(40) // 4)
+    held_out = [set(rows.index[fold] // 4) for fold in _rows.folds(rows.groups, None)]
+    assert sorted(group for fold in held_out for group in fold) == list(range(10))
+    assert any({0, 9} <= fold for fold in held_out)
+    assert rows.weights[rows.index == 0] == 2 * rows.weights.min()
