@@ -205,7 +205,7 @@ def matched(results: Results, width: float) -> Figure:
 
 def draw_difference(ax: Axes, differences: list[Scores], metric: str, baseline: str, height: float) -> None:
     """A mean difference or ratio, with its 95% interval if there are seeds enough."""
-    style = line_style(baseline) | {"label": f"against {label(baseline)}"}
+    style: dict[str, Any] = line_style(baseline) | {"label": f"against {label(baseline)}"}
     colour = style["color"]
     if not differences:
         ax.text(

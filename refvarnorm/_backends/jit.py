@@ -61,7 +61,7 @@ def inner(function: Any) -> Any:
     name = function.__module__, function.__qualname__
     NAMES_TAKEN[name] += 1
     function.__qualname__ += f"_{NAMES_TAKEN[name]}"
-    return numba.njit(function, no_cpython_wrapper=True, **OPTIONS)
+    return numba.njit(function, **(OPTIONS | {"no_cpython_wrapper": True}))
 
 
 def switch(functions: Iterable[Any]) -> Any:

@@ -31,7 +31,7 @@ from ..files import PathLike
 from ..network import Network, layer_widths, shapes
 from ..reference import ACTIVATIONS, COSTS
 from . import _model_file, _recipe
-from ._effects import total_effects, without_negligible
+from ._effects import squared_error, total_effects, without_negligible
 from ._fitting import Fitter
 from ._network import on_raw_columns, side_by_side
 from ._rows import folds, training_rows
@@ -145,8 +145,8 @@ class _Estimator(BaseEstimator):
         if len(y) != table.n_rows:
             raise ValueError(f"y has {len(y)} rows; expected {table.n_rows}, one for each row of X")
         rows = training_rows(table, y, sample_weight, groups)
-        table = table.rows(rows.index)
-        y = y[rows.index]
+        table = table.rows(rows.positions)
+        y = y[rows.positions]
         encoding = Encoding.of(table)
         if classifies:
             y_mean, y_spread = np.zeros(n_out), np.ones(n_out)
@@ -169,7 +169,7 @@ class _Estimator(BaseEstimator):
         fit = _recipe.fit(fitter, encoding, lams)
 
         for stale in ("network_", "csv_format_"):
-            vars(self).pop(stale, None)
+            self.__dict__.pop(stale, None)
         self._numeric = all(
             column.kind == "number" and not np.isnan(table.column(j, "number")).any()
             for j, column in enumerate(encoding.columns)
@@ -177,7 +177,10 @@ class _Estimator(BaseEstimator):
         self._describe(fit, fitter, y_spread)
 
         sources = encoding.sources
-        effects = without_negligible(fitter, total_effects(fitter, fit.networks, sources), fit.outputs)
+        effects = total_effects(fitter, fit.networks, sources)
+        effects = without_negligible(
+            fitter, fit.networks, sources, effects, squared_error(fitter, fit.outputs)
+        )
         self.feature_importances_ = np.zeros(table.n_columns)
         if effects.any() and y_spread.any():
             self.feature_importances_[: len(effects)] = effects / effects.sum()
@@ -249,8 +252,9 @@ def _finished(net: Network, kept: np.ndarray, y_mean: np.ndarray, y_spread: np.n
 def _checked_target(y: Any) -> np.ndarray:
     if y is None:
         raise ValueError("fit requires y to be passed, but the target y is None")
-    if hasattr(y, "isna") and np.any(missing := np.asarray(y.isna())):
-        raise ValueError(f"y has no value (NaN) in row {np.nonzero(missing)[0][0]}; leave such rows out")
+    missing = np.nonzero(np.asarray(y.isna()))[0] if hasattr(y, "isna") else []
+    if len(missing):
+        raise ValueError(f"y has no value (NaN) in row {missing[0]}; leave such rows out")
     return check_array(y, ensure_2d=False, dtype=None, input_name="y")
 
 

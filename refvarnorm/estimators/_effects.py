@@ -1,5 +1,6 @@
 """What a column does to the prediction, found by changing that column alone."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ SHUFFLED_ROWS = 4000  # a smaller table is repeated up to so many, so that each 
 MOST_SAMPLES = 1000  # of changed rows, for one column's effect
 FEWEST_SAMPLES = 100
 ALL_SAMPLES = 50_000  # for all the columns together, which keeps a wide table quick
-NEGLIGIBLE = 0.01  # as a share of the held-out squared error
+NEGLIGIBLE = 0.001  # as a share of the held-out squared error
 
 
 class Change(NamedTuple):
@@ -83,29 +84,51 @@ def total_effects(fitter: Fitter, networks: Sequence[Network], sources: np.ndarr
         inputs = np.flatnonzero(sources == column)
         own = x[:, inputs]
         amounts = own[partners] - own[rows]
-        distances = np.sum(amounts**2, axis=1, dtype=np.float64) + 1e-30
+        distances = (amounts.astype(np.float64) ** 2).sum(axis=1) + 1e-30
         sample = evenly_drawn(distances, count)
         changes.append(Change(rows[sample], inputs, amounts[sample]))
         factors.append(distances.mean() / distances[sample])
 
-    before = sum(forward(net, x, "numba") for net in networks) / len(networks)
-    after = sum(changed_outputs(net, x, changes) for net in networks) / len(networks)
+    before = mean_outputs(networks, x)
+    after = np.mean([changed_outputs(net, x, changes) for net in networks], axis=0)
     moves = predictions(fitter, after) - predictions(fitter, before)[np.array([one.rows for one in changes])]
     effects = np.zeros(sources.max() + 1)
     effects[columns] = np.mean(factors * np.mean(moves**2, axis=2), axis=1) / 2
     return effects
 
 
-def without_negligible(fitter: Fitter, effects: np.ndarray, held_out_outputs: np.ndarray) -> np.ndarray:
-    """Set the smallest effects to 0, as long as together they are negligible beside the model's own error."""
+def without_negligible(
+    fitter: Fitter, networks: Sequence[Network], sources: np.ndarray, effects: np.ndarray, error: float
+) -> np.ndarray:
+    """Set the smallest effects to 0, as long as dropping those columns hardly changes the predictions.
+
+    The change is measured with all of them dropped, because small effects of correlated columns add up.
+    """
+    order = np.argsort(effects, kind="stable")
+    x = fitter.x[evenly_drawn(fitter.weights, min(len(fitter.x), SHUFFLED_ROWS))]
+    whole = predictions(fitter, mean_outputs(networks, x))
+
+    def change(count: int) -> float:
+        fewer = predictions(fitter, mean_outputs(networks, x * ~np.isin(sources, order[:count])))
+        return max(np.mean((fewer - whole) ** 2), effects[order[:count]].sum())
+
+    counts = range(1, len(order))  # the largest effect always stays
+    dropped = bisect_left(counts, NEGLIGIBLE * error, key=change)
+    result = effects.copy()
+    result[order[:dropped]] = 0
+    return result
+
+
+def squared_error(fitter: Fitter, outputs: np.ndarray) -> float:
+    """The mean squared error of the predictions, from outputs for the held-out rows."""
     y = fitter.y[fitter.held_out]
     truth = np.eye(fitter.n_out)[y] if fitter.classifies else y
-    errors = np.mean((predictions(fitter, held_out_outputs) - truth) ** 2, axis=1)
-    error = np.average(errors, weights=fitter.weights[fitter.held_out])
-    order = np.argsort(effects, kind="stable")[:-1]  # the largest always stays
-    result = effects.copy()
-    result[order[np.cumsum(effects[order]) < NEGLIGIBLE * error]] = 0
-    return result
+    errors = np.mean((predictions(fitter, outputs) - truth) ** 2, axis=1)
+    return float(np.average(errors, weights=fitter.weights[fitter.held_out]))
+
+
+def mean_outputs(networks: Sequence[Network], x: np.ndarray) -> np.ndarray:
+    return np.mean([forward(net, x, "numba") for net in networks], axis=0)
 
 
 def predictions(fitter: Fitter, outputs: np.ndarray) -> np.ndarray:

@@ -24,7 +24,7 @@ class Plan(NamedTuple):
 
     lam: float
     scales: np.ndarray  # of the inputs. A small scale makes an input dear under the penalty, and 0 drops it.
-    length: float  # as a multiple of a short fit's steps
+    length: int  # as a multiple of a short fit's steps
     held_out: np.ndarray  # the rows that it must not see
 
 
@@ -33,7 +33,7 @@ class Candidate(NamedTuple):
 
     lam: float
     scales: np.ndarray  # with a row for each fold
-    length: float
+    length: int
     networks: list[Network]
     outputs: np.ndarray
     loss: float
@@ -94,7 +94,7 @@ class Fitter:
             output = np.log(np.bincount(self.y, self.weights, self.n_out) + 1e-300)
         return self.loss(np.tile(output, (len(self.held_out), 1)))
 
-    def cross_validate(self, step: str, lam: float, scales: np.ndarray, length: float = 1) -> Candidate:
+    def cross_validate(self, step: str, lam: float, scales: np.ndarray, length: int = 1) -> Candidate:
         """Train a network for each fold. `scales` is one row for all folds, or has a row for each.
 
         These networks are half as wide as the final ones, which halves the time and costs little accuracy.

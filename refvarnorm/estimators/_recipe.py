@@ -26,7 +26,7 @@ LEAST_Z = 1.0  # the evidence that a column needs, to stay
 FEW_COLUMNS = 1 / 3  # as a share of the rows
 CLEAR_LEAD = 3.0  # in standard errors
 LONG = 4  # the length of a long fit
-FINAL = 2  # the final fits are so much longer than their candidates
+FINAL_LENGTH = {1: 1, LONG: 2 * LONG}  # by the candidate's length: a long one gets longer still
 MEMBERS = 10
 
 
@@ -76,7 +76,7 @@ def fit(fitter: Fitter, encoding: Encoding, lams: Sequence[float] | None) -> Fit
     # 5. Train the ensemble on all the rows. Its members take the folds' scales in turn.
     chosen = mixture(fitter, candidates)
     plans = [
-        Plan(one.lam, one.scales[member % len(one.scales)], FINAL * one.length, held_out=np.arange(0))
+        Plan(one.lam, one.scales[member % len(one.scales)], FINAL_LENGTH[one.length], held_out=np.arange(0))
         for member, one in enumerate(chosen)
     ]
     fitter.say(f"fitting {MEMBERS} networks on all rows")

@@ -18,7 +18,7 @@ HELD_OUT = 2000  # groups, which are single rows as a rule
 class Rows(NamedTuple):
     """The rows to train on."""
 
-    index: np.ndarray  # in the user's table
+    positions: np.ndarray  # in the user's table
     weights: np.ndarray  # positive, with a mean of 1
     groups: np.ndarray  # whole numbers. The rows of one group are held out together.
 

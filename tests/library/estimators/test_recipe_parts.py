@@ -9,7 +9,7 @@ import refvarnorm as rv
 
 pd = pytest.importorskip("pandas")
 pytest.importorskip("sklearn")
-from refvarnorm.estimators import _recipe, _rows  # noqa: E402
+from refvarnorm.estimators import _effects, _recipe, _rows  # noqa: E402
 from refvarnorm.estimators._network import on_raw_columns, side_by_side  # noqa: E402
 from refvarnorm.estimators._table import Table  # noqa: E402
 from refvarnorm.estimators.encoding import MOST_LEVELS, Encoding  # noqa: E402
@@ -31,6 +31,17 @@ def test_the_search_finds_the_best_strength_on_either_side(optimum):
     fitter = SimpleNamespace(cross_validate=cross_validate, folds=[[0, 1]])
     tried = _recipe.search(fitter, "", list(_recipe.GRID), 1e-2, None)
     assert _recipe.best(tried).lam == optimum and len(tried) <= 6
+
+
+def test_small_effects_that_add_up_are_not_negligible():
+    """Dropping k of these 100 equal columns changes the output by k²/10,000 in mean square, not k/10,000."""
+    x = np.tile(np.float32([[-1], [1]]), (1, 100))
+    arrays = {"u1": np.full((1, 100), 0.01), "b1": [5], "r1": [0], "a": [[1]], "b_out": [0]}
+    net = rv.Network(arrays).astype("float32")
+    fitter = SimpleNamespace(x=x, weights=np.ones(2), classifies=False)
+    error = 0.011 / _effects.NEGLIGIBLE
+    effects = _effects.without_negligible(fitter, [net], np.arange(100), np.full(100, 1e-4), error)
+    assert np.count_nonzero(effects == 0) == 10
 
 
 def test_the_wide_network_is_the_mean_of_its_members():
@@ -88,7 +99,7 @@ def test_groups_that_share_a_row_are_held_out_together():
     X = np.random.default_rng(0).normal(size=(40, 2))
     X[39] = X[0]
     rows = _rows.training_rows(Table(X), X[:, 0], None, np.arange(40) // 4)
-    held_out = [set(rows.index[fold] // 4) for fold in _rows.folds(rows.groups, None)]
+    held_out = [set(rows.positions[fold] // 4) for fold in _rows.folds(rows.groups, None)]
     assert sorted(group for fold in held_out for group in fold) == list(range(10))
     assert any({0, 9} <= fold for fold in held_out)
-    assert rows.weights[rows.index == 0] == 2 * rows.weights.min()
+    assert rows.weights[rows.positions == 0] == 2 * rows.weights.min()
