@@ -12,9 +12,9 @@ sine mnist: $(VENV)/.base
 tables: $(VENV)/.tables
 	$(PY) -m experiments.tables
 
-# A file's tests stay on one worker, so that they share its costly fixtures.
+# A file's tests stay on one worker, so that they share its costly fixtures. tests/conftest.py orders the files.
 test: $(VENV)/.test
-	$(PY) -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(PY) -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 test-quick: $(VENV)/.test
 	$(PY) -m pytest -m "not slow"

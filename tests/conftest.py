@@ -13,6 +13,13 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+SLOWEST_FILES = ("test_latex.py", "test_compilation.py", "test_ports.py", "test_estimators.py")
+
+
+def pytest_collection_modifyitems(items):
+    """The slowest files go first, so that no worker is left with one at the end."""
+    items.sort(key=lambda item: item.path.name not in SLOWEST_FILES)
+
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():

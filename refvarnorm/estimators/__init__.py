@@ -252,9 +252,9 @@ def _finished(net: Network, kept: np.ndarray, y_mean: np.ndarray, y_spread: np.n
 def _checked_target(y: Any) -> np.ndarray:
     if y is None:
         raise ValueError("fit requires y to be passed, but the target y is None")
-    missing = np.nonzero(np.asarray(y.isna()))[0] if hasattr(y, "isna") else []
-    if len(missing):
-        raise ValueError(f"y has no value (NaN) in row {missing[0]}; leave such rows out")
+    if hasattr(y, "isna") and np.asarray(y.isna()).any():
+        row = np.argwhere(np.asarray(y.isna()))[0, 0]
+        raise ValueError(f"y has no value (NaN) in row {row}; leave such rows out")
     return check_array(y, ensure_2d=False, dtype=None, input_name="y")
 
 
