@@ -300,7 +300,7 @@ def _unwrapped(model: Any) -> nn.Module:
             which = f"the module {name!r}" if name else "the model"
             raise ValueError(f"{which} is in TorchScript, which cannot be followed; pass the original")
     parameters = list(model.parameters())
-    if any(nn.parameter.is_lazy(parameter) for parameter in parameters):
+    if any(isinstance(parameter, nn.UninitializedParameter) for parameter in parameters):
         raise ValueError("the model has lazy layers that have no weights yet; run it on a batch first")
     if not parameters or not parameters[0].is_floating_point():
         raise ValueError("the model has no real parameters; expected weights to measure")
