@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 import pytest
-from support import BACKENDS, data, flat, gap, network
+from support import BACKENDS, DATA, data, flat, gap, network
 
 import refvarnorm as rv
 
@@ -47,6 +47,20 @@ def test_300_steps_and_200_are_500(backend, dtype, unit, objective, options):
     assert bits(first) == before and bits(train(first, 2)) == whole  # its hidden state is untouched too
     assert bits(train(train(pickle.loads(pickle.dumps(first)), 1), 1)) == whole
     assert bits(train(first.network, 2))[0] != whole[0]
+
+
+@pytest.mark.parametrize("name", ["penalty", "budget"])
+def test_a_run_that_release_0_3_pickled_goes_on_the_same(name):
+    stored = pickle.loads((DATA / "runs-0.3.pickle").read_bytes())
+    x, y, one = stored["x"], stored["y"], stored["runs"][name]
+    assert one["run"].network.columns == ("a", "b", "c")
+    assert rv.forward(one["run"].network, x) == pytest.approx(one["outputs"], rel=1e-12)
+
+    problem = x, y, one["objective"], one["optimizer"]
+    later = rv.train(one["run"], *problem, 9, 5, seed=3, sample_weight=one["sample_weight"], backend="numpy")
+    assert rv.forward(later.network, x) == pytest.approx(one["later_outputs"], rel=1e-10)
+    for column, values in one["later_history"].items():
+        assert later.history[column] == pytest.approx(values, rel=1e-10)
 
 
 def test_an_edit_to_the_network_is_kept():

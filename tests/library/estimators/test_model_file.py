@@ -31,6 +31,23 @@ def test_estimators_that_release_0_2_pickled_predict_the_same(tmp_path):
     assert rv.forward(moved.network_, frame)[:, 0] == pytest.approx(stored["predictions"], rel=1e-12)
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+def test_estimators_that_release_0_3_pickled_predict_the_same(tmp_path):
+    """The new rows hold gaps, a code for missing, values beyond the training range and new categories."""
+    stored = pickle.loads((DATA / "estimators-0.3.pickle").read_bytes())
+    frame = pd.DataFrame(stored["new"])
+    regressor, classifier, on_numbers = stored["regressor"], stored["classifier"], stored["on_numbers"]
+    assert regressor.predict(frame) == pytest.approx(stored["predictions"], rel=1e-12)
+    assert regressor.encoding_.transform(frame, np.float64) == pytest.approx(stored["inputs"], abs=1e-12)
+    assert classifier.predict_proba(frame) == pytest.approx(stored["probabilities"], rel=1e-10)
+    assert classifier.predict(frame).tolist() == stored["labels"]
+    assert on_numbers.predict(stored["numbers"]) == pytest.approx(stored["number_predictions"], rel=1e-12)
+    assert rv.forward(on_numbers.network_, stored["numbers"]) == pytest.approx(stored["number_predictions"])
+
+    regressor.save(tmp_path / "model.npz")
+    assert np.array_equal(load_model(tmp_path / "model.npz").predict(frame), regressor.predict(frame))
+
+
 def test_a_model_file_of_version_1_predicts_the_same(tmp_path):
     out = tmp_path / "out.csv"
     assert main(["predict", str(STORED / "model.npz"), str(STORED / "new.csv"), "--out", str(out)]) == 0
