@@ -4,7 +4,6 @@ import sys
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +12,10 @@ from tqdm import tqdm
 import refvarnorm as rv
 from refvarnorm.commands import note
 
-from . import _folder, _method, workers
 from ._options import Command
 from .protocols import Protocol
+from .runner import fingerprints, workers
+from .runner import folder as _folder
 from .studies import Json, Run, S, Settings, Study, digest, read_record, write_record
 
 BAR = "{percentage:3.0f}%|{bar}| {desc} [{elapsed} gone, {remaining} left]"
@@ -29,7 +29,6 @@ class Sweep:
     folder: Path
     mapper: workers.Mapper
     bar: tqdm
-    uses_numba: bool
     earlier: dict[str, Json]  # the records that the folder held at the start, by the digest of their settings
     records: dict[Settings, Json] = field(default_factory=dict)
     trained: int = 0
@@ -59,9 +58,7 @@ class Sweep:
 
     def stored(self, settings: Settings) -> Json | None:
         """The record of this run, if the folder has one that today's code would give again."""
-        if self.uses_numba:
-            _method.require_faithful_kernel(settings)
-        return read_record(self.folder, workers.NUMERICS, settings.stored(), _method.changes(settings))
+        return read_record(self.folder, workers.NUMERICS, settings.stored(), fingerprints.changes(settings))
 
     def note_edit(self, missing: Sequence[Settings]) -> None:
         """Say once why runs that the folder holds are trained again, if an edit is the reason."""
@@ -79,7 +76,7 @@ class Sweep:
 def differing_part(record: Json, settings: Settings) -> str | None:
     """A part of the method that computed otherwise for this record than it does here and now."""
     then = record.get("method", {})
-    now = _method.changes(settings)
+    now = fingerprints.changes(settings)
     return min((part for part in then | now if then.get(part) != now.get(part)), default=None)
 
 
@@ -93,12 +90,6 @@ def train(mapper: workers.Mapper, runs: Sequence[S]) -> Generator[tuple[S, Json]
             if part:
                 raise ValueError(f"a worker computes other values for {part}; give every worker this code")
             yield settings, record
-
-
-def checking_kernel(job: workers.Job, settings: Settings, data: Any) -> Json | rv.Network:
-    """Do the job, after checking the Numba kernel of the worker, which may be on another machine."""
-    _method.require_faithful_kernel(settings)
-    return job(settings, data)
 
 
 def pool(command: Command, job: workers.Job, data: Any) -> AbstractContextManager[workers.Mapper]:
@@ -120,15 +111,12 @@ def sweeping(
 ) -> Iterator[Sweep]:
     """A Sweep that calls job(settings, data). When the block ends, its study is complete and written."""
     study = Study(experiment, command.text, protocol.stored(), [], complete=False)
-    _method.forget()
-    uses_numba = getattr(protocol, "backend", "numba") == "numba"
-    if uses_numba:
-        job = partial(checking_kernel, job)
+    fingerprints.forget()
 
     with pool(command, job, data) as mapper:
         earlier = {digest(record["settings"]): record for record in _folder.begin(folder, study)}
         with progress("compiling", 1) as bar:
-            sweep = Sweep(study, folder, mapper, bar, uses_numba, earlier)
+            sweep = Sweep(study, folder, mapper, bar, earlier)
             try:
                 yield sweep
             except KeyboardInterrupt:

@@ -3,12 +3,10 @@
 `refvarnorm.reference` states the method, and is the file to read. docs/library.md lists the public names.
 """
 
-import sys
-
 from . import _interrupts  # noqa: F401  (it comes first, so that it also covers the slow imports)
 
 # isort: split
-from . import conformance, datasets, diagnostics, network, reference, settings, training
+from . import _migrations, conformance, datasets, diagnostics, reference  # noqa: F401
 from .bounds import slope_bound
 from .diagnostics import gradient_variance
 from .evaluation import forward, value_and_grad, variation
@@ -20,11 +18,6 @@ from .storage import load, save
 from .training import Run, train
 
 __version__ = "0.3.0"
-
-# Pickles made with release 0.1 look for their classes under these names.
-sys.modules[f"{__name__}._network"] = network
-sys.modules[f"{__name__}._settings"] = settings
-sys.modules[f"{__name__}._training"] = training
 
 __all__ = [
     "AdamW",

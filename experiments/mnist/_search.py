@@ -3,9 +3,9 @@
 import math
 from itertools import product
 
-from .. import brackets
 from .._sweep import Sweep
 from ..studies import Run
+from . import brackets
 from ._protocol import Cell, Protocol, Settings, unregularised
 
 # These methods are later compared at equal validation loss, so their grids must reach a common one.

@@ -4,15 +4,15 @@ from pathlib import Path
 
 from refvarnorm import datasets
 
-from .._folder import write_csv
 from .._options import Command
 from .._sweep import save_networks, sweeping
-from ..brackets import val_error
+from ..runner.folder import write_csv
 from ..studies import Json, Run, Study, best_strength
 from ._preparation import fitted
 from ._protocol import Protocol, Settings
 from ._search import search
 from ._training import network, run
+from .brackets import val_error
 
 
 def run_study(protocol: Protocol, command: Command, out: Path | None) -> tuple[Study, Path]:

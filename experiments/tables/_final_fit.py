@@ -12,9 +12,10 @@ from refvarnorm.commands import note
 from refvarnorm.estimators import load_model
 from refvarnorm.files import atomic
 
-from .. import studies, workers
-from .._folder import NETWORKS, write_csv
+from .. import studies
 from .._sweep import Sweep
+from ..runner import workers
+from ..runner.folder import NETWORKS, write_csv
 from ..studies import EARLIER, Json
 from ._data import PublicTable
 from ._dependence import dependence

@@ -10,8 +10,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from experiments.brackets import in_effect_none, val_error, val_loss
 from experiments.mnist import PROPOSED, Cell, Protocol, Settings, unregularised
+from experiments.mnist.brackets import in_effect_none, val_error, val_loss
 from experiments.studies import Json, Run, Study, best_strength
 
 from .. import _statistics as st

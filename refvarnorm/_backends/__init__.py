@@ -1,17 +1,6 @@
 """Three backends behind one interface: `forward`, `gradient` and a `Stepper`. Callers check the arguments.
 
-"numpy" is refvarnorm/reference.py, and "autograd" is witness.py. The rest of this folder is "numba".
-Read it from the top down:
-
-    compiled.py       calls the kernels from Python
-    kernels.py        the training loop and the optimiser
-    activations.py    the units
-    objectives.py     the losses and the costs
-    products.py       matrix products
-    layers.py         where each layer's numbers lie in memory
-    matrices.py       moving numbers between memory and vector registers
-    vectors.py        arithmetic in those registers
-    jit.py            how all this is compiled and cached
+"numpy" is refvarnorm/reference.py. The other two are here, under their own names.
 """
 
 import importlib
@@ -28,7 +17,7 @@ from ..reference import Arrays
 from ..settings import Objective
 from .interface import Job, Stepper
 
-MODULES = {"numpy": "..reference", "numba": ".compiled", "autograd": ".witness"}
+MODULES = {"numpy": "..reference", "numba": ".numba", "autograd": ".autograd"}
 CHUNK_ROWS = 2048
 
 

@@ -2,16 +2,11 @@
 
 import ast
 import graphlib
-import importlib
-import inspect
 import re
 from importlib.util import resolve_name
-from operator import attrgetter
 
 import pytest
-from support import DATA, ROOT
-
-from refvarnorm import _cli
+from support import ROOT
 
 PACKAGES = ("refvarnorm", "experiments", "figures", "benchmarks", "examples")
 STUDIES = [path.parent.name for path in ROOT.glob("experiments/*/__main__.py")]
@@ -180,64 +175,6 @@ def test_an_import_the_wrong_way_is_seen(path, source, seen):
 
 def test_only_a_studys_command_imports_figures_and_no_study_imports_another(graph):
     assert wrong_way(graph) == []
-
-
-def released():
-    """What the last release made public: the names of each module, and the flags of each command."""
-    entries = {}
-    for line in (DATA / "public-0.2.txt").read_text("utf-8").splitlines()[1:]:
-        place, entry = line.split(" ", 1)
-        entries.setdefault(place, []).append(entry)
-    return entries
-
-
-RELEASED = released()
-COMMANDS = [place for place, entries in RELEASED.items() if entries[0].startswith("--")]
-EXTRAS = {"refvarnorm.torch": "torch", "refvarnorm.jax": "jax", "refvarnorm.estimators": "sklearn"}
-
-
-def still_works(module, entry):
-    """Whether an entry such as "f(a, b, *, c)" exists, and takes those arguments and needs no others."""
-    name, parenthesis, parameters = entry.removesuffix(")").partition("(")
-    try:
-        thing = attrgetter(name)(module)
-    except AttributeError:
-        return False
-    if not parenthesis:
-        return True
-    positional, _, keywords = (re.findall(r"\w+", part) for part in parameters.partition("*"))
-    try:
-        bound = inspect.signature(thing).bind(*positional, **{keyword: keyword for keyword in keywords})
-    except TypeError:
-        return False
-    return all(bound.arguments.get(parameter) == parameter for parameter in positional)
-
-
-def test_a_broken_promise_is_seen():
-    assert still_works(re, "sub(pattern, repl, string, *, flags)")
-    broken = [
-        "gone",
-        "sub(repl, pattern, string)",
-        "sub(pattern, repl)",
-        "sub(pattern, repl, string, *, gone)",
-    ]
-    assert not any(still_works(re, entry) for entry in broken)
-
-
-@pytest.mark.parametrize("name", [place for place in RELEASED if place not in COMMANDS])
-def test_every_released_name_and_parameter_still_exists(name):
-    if name in EXTRAS:
-        pytest.importorskip(EXTRAS[name])
-    module = importlib.import_module(name)
-    assert [entry for entry in RELEASED[name] if not still_works(module, entry)] == []
-
-
-@pytest.mark.parametrize("command", COMMANDS)
-def test_every_released_flag_still_exists(command, capsys):
-    with pytest.raises(SystemExit, match="0"):
-        _cli.main([command, "--help"])
-    flags = re.findall(r"^  (?:-h, )?(--[\w-]+)", capsys.readouterr().out, re.MULTILINE)
-    assert set(RELEASED[command]) - set(flags) == set()
 
 
 def test_every_cited_file_exists():

@@ -14,10 +14,11 @@ from support import DATA, start
 from threadpoolctl import threadpool_info
 
 import refvarnorm as rv
-from experiments import _options, _sweep, mnist, sine, workers
+from experiments import _options, _sweep, mnist, sine
 from experiments._sweep import sweeping
 from experiments.arms import ARMS, Arm
 from experiments.protocols import Protocol, flag
+from experiments.runner import workers
 from experiments.studies import STUDY_FILE, Settings, read_study, write_record
 from figures import output
 from figures.__main__ import find_studies

@@ -5,7 +5,7 @@ import shutil
 import pytest
 from support import ENV, ROOT, python, start
 
-from refvarnorm._backends import jit
+from refvarnorm._backends.numba import jit
 
 # One SiLU unit with the smallest scale s, at g = 1000.
 NETWORK = """
@@ -18,10 +18,10 @@ SIGMOID_2 = "881\n"  # the same for twice that s
 # A kernel for that unit alone. It is cached as the real ones are, and compiles in a fraction of their time.
 SMALL_KERNEL = f"""{NETWORK}
 import numba
-from refvarnorm._backends import jit
-from refvarnorm._backends.activations import set_scales, silu
-from refvarnorm._backends.layers import Memory, read_layer
-from refvarnorm._backends.matrices import get, load, spread, store
+from refvarnorm._backends.numba import jit
+from refvarnorm._backends.numba.activations import set_scales, silu
+from refvarnorm._backends.numba.layers import Memory, read_layer
+from refvarnorm._backends.numba.matrices import get, load, spread, store
 
 def unit(table):
     layer = read_layer(table, 0, 0.0)
@@ -102,7 +102,7 @@ def test_cold_starts_at_once_and_then_a_damaged_cache_and_an_edit(copy):
         assert cached.stat().st_size
     edit(copy, "reference.py", "MIN_SCALE = 1e-3", "MIN_SCALE = 0.002")
     assert python("-c", RUN_SMALL_KERNEL, **copy).stdout == SIGMOID_2
-    edit(copy, "_backends/activations.py", "logistic(s * g)", "logistic(s * g / 2)")
+    edit(copy, "_backends/numba/activations.py", "logistic(s * g)", "logistic(s * g / 2)")
     assert python("-c", RUN_SMALL_KERNEL, **copy).stdout == SIGMOID_1
 
 
@@ -152,6 +152,6 @@ def test_the_other_vector_width_gives_the_same_bits_when_compiled_and_when_cache
     expected = capsys.readouterr().out
     assert len(set(expected.split())) == 60
     other = 32 if jit.VECTOR_BYTES == 64 else 64
-    edit(copy, "_backends/jit.py", "VECTOR_BYTES = ", f"VECTOR_BYTES = {other}  # ")
+    edit(copy, "_backends/numba/jit.py", "VECTOR_BYTES = ", f"VECTOR_BYTES = {other}  # ")
     assert python("-c", TRAIN, **copy).stdout == expected
     assert python("-c", TRAIN, **copy).stdout == expected

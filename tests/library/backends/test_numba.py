@@ -9,9 +9,10 @@ from support import data, network, python, start
 
 import refvarnorm as rv
 from refvarnorm import reference
-from refvarnorm._backends import Job, compiled, jit
-from refvarnorm._backends.matrices import as_matrix, lanes, load, store
-from refvarnorm._backends.vectors import FLUSH_SUBNORMALS, sqrt, swap_float_mode
+from refvarnorm._backends import Job
+from refvarnorm._backends.numba import compiled, jit
+from refvarnorm._backends.numba.matrices import as_matrix, lanes, load, store
+from refvarnorm._backends.numba.vectors import FLUSH_SUBNORMALS, sqrt, swap_float_mode
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
@@ -69,7 +70,7 @@ def test_an_activation_edited_in_the_ground_truth_alone_is_refused(activation, f
     )
     for call in calls:
         call("numpy")
-        with pytest.raises(ValueError, match=f"'{activation}' differs between refvarnorm/reference.py and"):
+        with pytest.raises(ValueError, match=f"'{activation}'.* differs between refvarnorm/reference.py and"):
             call("numba")
 
 
@@ -128,7 +129,7 @@ def test_moments_of_dead_units_never_go_subnormal():
 
 def test_no_two_compiled_functions_share_a_symbol():
     """Otherwise a kernel from the cache can be linked to the wrong one, which another kernel compiled."""
-    from refvarnorm._backends import activations, products
+    from refvarnorm._backends.numba import activations, products
 
     closures = [function for pair in activations.ACTIVATIONS.values() for function in pair]
     distinct = {*closures, products.wide_strip, products.half_strip}

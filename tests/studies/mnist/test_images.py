@@ -9,7 +9,8 @@ import pytest
 from support import DATA, flat
 
 import refvarnorm as rv
-from experiments import brackets, mnist
+from experiments import mnist
+from experiments.mnist import brackets
 from experiments.studies import Run, digest, read_study
 from refvarnorm.diagnostics import scores
 

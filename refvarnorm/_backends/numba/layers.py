@@ -8,8 +8,8 @@ from numba import types
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import infer_getattr, lower_getattr_generic, models, register_model
 
-from ..network import Network
-from ..reference import Arrays
+from ...network import Network
+from ...reference import Arrays
 from .jit import VECTOR_BYTES, inner, intrinsic
 from .matrices import CACHE_LINE, Matrix, matrix_type, part
 from .products import STRIP, WORD

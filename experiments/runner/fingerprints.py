@@ -13,14 +13,11 @@ import numpy as np
 
 import refvarnorm as rv
 
-from .arms import ARMS
-from .studies import Settings, digest
+from ..arms import ARMS
+from ..studies import Settings, digest
 
 # Machines differ from about the fourteenth decimal on, so they almost always agree after this rounding.
 DECIMALS = 7
-# How closely the Numba kernel, in float32, must follow the reference, in float64.
-RELATIVE_TOLERANCE = 1e-4
-ABSOLUTE_TOLERANCE = 2e-5
 
 # A run whose settings name no activation or no cost, such as the estimator's, is taken to use all of these.
 USUAL_ACTIVATIONS = ("relu", "gelu", "silu")
@@ -63,18 +60,9 @@ def changes(settings: Settings) -> dict[str, str]:
     return {part: fingerprint for part, fingerprint in found.items() if fingerprint != RELEASED.get(part)}
 
 
-def require_faithful_kernel(settings: Settings) -> None:
-    """Refuse a run for which the Numba backend would not compute what the reference does."""
-    for activation, cost in pairs_used(settings):
-        fault = kernel_fault(activation, cost)
-        if fault:
-            raise ValueError(f"{fault}; see docs/extending.md, or run the sine with --backend numpy")
-
-
 def forget() -> None:
     """Measure again from now on, since a notebook may edit the method between two sweeps."""
     pair_fingerprint.cache_clear()
-    kernel_fault.cache_clear()
 
 
 def pairs_used(settings: Settings) -> list[tuple[str, str]]:
@@ -102,22 +90,9 @@ def arm_fingerprint(name: str) -> str:
 
 @cache
 def pair_fingerprint(activation: str, cost: str) -> str:
-    values = np.concatenate([constants(activation), probe(activation, cost, "numpy", "float64")])
+    values = np.concatenate([constants(activation), probe(activation, cost)])
     rounded = values.round(DECIMALS) + 0.0  # adding 0 turns −0 into 0
     return digest(rounded.tolist())
-
-
-@cache
-def kernel_fault(activation: str, cost: str) -> str | None:
-    """The kernel is tried in float32, which the experiments need compiled in any case."""
-    expected = probe(activation, cost, "numpy", "float64")
-    try:
-        compiled = probe(activation, cost, "numba", "float32")
-    except ValueError as error:  # as when the kernel has no activation or cost of this name
-        return str(error)
-    if np.allclose(compiled, expected, RELATIVE_TOLERANCE, ABSOLUTE_TOLERANCE, equal_nan=True):
-        return None
-    return f"reference.py and the Numba kernel disagree on {pair_name(activation, cost)}, so edit both alike"
 
 
 def constants(activation: str) -> np.ndarray:
@@ -127,29 +102,29 @@ def constants(activation: str) -> np.ndarray:
     return np.array([*adam.betas, *np.log([adam.eps, rv.Objective().eps + 1e-300]), steepest / np.pi])
 
 
-def probe(activation: str, cost: str, backend: str, dtype: str) -> np.ndarray:
+def probe(activation: str, cost: str) -> np.ndarray:
     """Values that move with any edit to the activation, the cost, a loss, the optimiser or the start."""
-    values = [unit_values(activation, backend, dtype)]
+    values = [unit_values(activation)]
 
     # A large eps keeps a step from magnifying the rounding error of a gradient near 0.
     adam = rv.AdamW(0.01, (0.8, 0.9), eps=0.1, weight_decay=0.3, schedule="cosine")
     x = np.sin(np.arange(1, 25)).reshape(8, 3)
     y = 3 * np.cos(np.arange(1, 17)).reshape(8, 2)
     labels = np.arange(8) % 2
-    he_start = rv.Network.random(3, 2, 4, 2, activation, seed=1).astype(dtype)
+    he_start = rv.Network.random(3, 2, 4, 2, activation, seed=1)
     identity_start = rv.Network.random(
         1, 2, 4, 3, activation, seed=2, scale=2.5, knots=True, near_identity=0.3
-    ).astype(dtype)
+    )
 
     # The cosine schedule has a warm-up only in a run of more than 20 steps.
     regression = rv.Objective("mse", cost, lam=0.01, eps=0.01)
-    runs = [rv.train(he_start, x, y, regression, adam, 21, 5, backend=backend, lam_ramp=7, record_every=21)]
+    runs = [rv.train(he_start, x, y, regression, adam, 21, 5, backend="numpy", lam_ramp=7, record_every=21)]
     classification = rv.Objective("cross_entropy", cost, lam=0.01)
     with_l2 = replace(adam, decoupled=False)
-    runs.append(rv.train(identity_start, x[:, :1], labels, classification, with_l2, 2, backend=backend))
+    runs.append(rv.train(identity_start, x[:, :1], labels, classification, with_l2, 2, backend="numpy"))
     if cost in ("additive", "path"):  # the costs for which the experiments fix a budget
         budget = rv.Objective("mse", cost, budget=20.0)
-        runs.append(rv.train(he_start, x, y, budget, adam, 2, backend=backend))
+        runs.append(rv.train(he_start, x, y, budget, adam, 2, backend="numpy"))
 
     for run in runs:
         values += [run.network.arrays[key] for key in sorted(run.network.arrays)]
@@ -157,7 +132,7 @@ def probe(activation: str, cost: str, backend: str, dtype: str) -> np.ndarray:
     return np.concatenate([array.ravel() for array in values])
 
 
-def unit_values(activation: str, backend: str, dtype: str) -> np.ndarray:
+def unit_values(activation: str) -> np.ndarray:
     """The activation's outputs and slopes, over a far wider range than a tiny training run reaches."""
     magnitudes = np.geomspace(np.pi / 1000, 30 * np.pi, 16)
     g = np.concatenate([-magnitudes, magnitudes])
@@ -172,10 +147,10 @@ def unit_values(activation: str, backend: str, dtype: str) -> np.ndarray:
             "a": np.eye(units),
             "b_out": np.zeros(units),
         }
-        net = rv.Network(arrays, activation).astype(dtype)
+        net = rv.Network(arrays, activation)
         x = np.zeros((1, 1))
-        outputs = rv.forward(net, x, backend)
+        outputs = rv.forward(net, x)
         # These targets make the loss's derivative 1 at every output, so the gradients are the slopes.
-        _, gradients = rv.value_and_grad(net, x, outputs - units / 2, rv.Objective(), backend)
+        _, gradients = rv.value_and_grad(net, x, outputs - units / 2, rv.Objective())
         values += [outputs[0], gradients["b1"], gradients["r1"]]
     return np.concatenate(values)

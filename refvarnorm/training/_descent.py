@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ._backends import Job, Stepper
+from .._backends import Job, Stepper
 from ._schedules import Batches, learning_rates, ramped
 
 

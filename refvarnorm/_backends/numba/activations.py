@@ -6,7 +6,7 @@ Both polynomials are minimax fits for relative error, and tests/library/test_sca
 import math
 from typing import Any
 
-from ..reference import Pair
+from ...reference import Pair
 from .jit import MIN_SCALE, inner
 from .layers import B, Layer, R
 from .matrices import STACK, lanes, load, load_stack, repeated, store, store_stack

@@ -8,13 +8,12 @@ import numba
 import numpy as np
 from numba import types
 
-from .. import _checks as check
-from .. import reference
-from ..network import Network
-from ..reference import Arrays
-from ..settings import AdamW, Objective
-from . import kernels
-from .interface import Job
+from ... import _checks as check
+from ...network import Network
+from ...reference import Arrays
+from ...settings import AdamW, Objective
+from ..interface import Job
+from . import loop
 from .jit import entry
 from .layers import Memory
 
@@ -27,20 +26,20 @@ FLOATS = types.float64[::1]
 @functools.cache
 def predict_kernel(dtype: np.dtype) -> Callable[..., Any]:
     samples = numba.from_dtype(dtype)[:, ::1]
-    return entry(kernels.predict, (TABLE, INTEGERS, types.int64, samples, INTEGERS, samples))
+    return entry(loop.predict, (TABLE, INTEGERS, types.int64, samples, INTEGERS, samples))
 
 
 @functools.cache
 def advance_kernel(dtype: np.dtype) -> Callable[..., Any]:
     real = numba.from_dtype(dtype)
     kinds = {int: types.int64, float: types.float64, bool: types.boolean, Any: real}
-    fields = [kinds[annotation] for annotation in kernels.Settings.__annotations__.values()]
-    settings = types.NamedTuple(fields, kernels.Settings)
+    fields = [kinds[annotation] for annotation in loop.Settings.__annotations__.values()]
+    settings = types.NamedTuple(fields, loop.Settings)
     samples = real[:, ::1]
     batches = types.int64[:, ::1]
     log = types.float64[:, ::1]
     signature = (TABLE, INTEGERS, settings, samples, samples, types.int64, batches, FLOATS, FLOATS, log)
-    return entry(kernels.advance, signature)
+    return entry(loop.advance, signature)
 
 
 def place(kind: str, name: str, table: dict[str, Any]) -> int:
@@ -49,13 +48,13 @@ def place(kind: str, name: str, table: dict[str, Any]) -> int:
     return list(table).index(name)
 
 
-def kernel_settings(net: Network, job: Job) -> kernels.Settings:
+def kernel_settings(net: Network, job: Job) -> loop.Settings:
     objective = job.objective
     optimizer = job.optimizer
-    return kernels.Settings(
-        activation=place("activation", net.activation, kernels.ACTIVATIONS),
-        loss=place("loss", objective.loss, kernels.LOSSES),
-        cost=place("cost", objective.cost, kernels.COSTS),
+    return loop.Settings(
+        activation=place("activation", net.activation, loop.ACTIVATIONS),
+        loss=place("loss", objective.loss, loop.LOSSES),
+        cost=place("cost", objective.cost, loop.COSTS),
         eps=net.dtype.type(objective.eps if objective.budget is None else 0),
         budget=objective.budget or 0.0,
         beta1=optimizer.betas[0],
@@ -99,7 +98,7 @@ class CompiledStepper:
 
 
 def kernel_forward(net: Network, x: np.ndarray) -> np.ndarray:
-    activation = place("activation", net.activation, kernels.ACTIVATIONS)
+    activation = place("activation", net.activation, loop.ACTIVATIONS)
     memory = Memory(net, len(x), training=False)
     x = np.ascontiguousarray(x, net.dtype)
     rows = np.arange(len(x), dtype=np.int64)
@@ -117,52 +116,3 @@ def kernel_gradient(
     stepper.advance(0, whole_batch, lrs=np.zeros(1), lams=np.full(1, objective.lam))
     loss, value = stepper.log[0].tolist()
     return loss, value, stepper.m
-
-
-@functools.cache
-def require_same_activation(
-    name: str, definition: reference.Activation, dtype: np.dtype, training: bool
-) -> None:
-    """The kernels state each activation for themselves, and must not ignore an edit to the ground truth.
-
-    So on first use the two are compared, on a layer whose units each have their own g and s, and their own
-    output. `definition` is an argument so that one which is replaced later is compared afresh.
-    """
-    units = 64
-    g = np.linspace(-8, 8, units)
-    r = np.resize([-1.0, 0.5, 3.0], units)
-    arrays = {"u1": np.zeros((units, 1)), "b1": g, "r1": r, "a": np.eye(units), "b_out": np.zeros(units)}
-    net = Network(arrays, name)
-    x = np.zeros((1, 1))
-    f = reference.forward(net, x)
-    if training:
-        y = f - units / 2  # which makes df = 1, so that the gradient holds h and both its slopes
-        expected = reference.gradient(net, x, y, Objective())[2]
-        found = kernel_gradient(net.astype(dtype), x, y, Objective())[2]
-    else:
-        expected = {"f": f}
-        found = {"f": kernel_forward(net.astype(dtype), x)}
-    tolerance = 1e-4 if dtype == np.float32 else 1e-9
-    if not all(np.allclose(found[key], expected[key], tolerance, tolerance) for key in expected):
-        raise ValueError(
-            f"the activation {name!r} differs between refvarnorm/reference.py and the Numba backend; "
-            'make the same edit in refvarnorm/_backends/activations.py, or use backend="numpy"'
-        )
-
-
-# What the backend offers.
-
-
-def forward(net: Network, x: np.ndarray) -> np.ndarray:
-    require_same_activation(net.activation, reference.ACTIVATIONS[net.activation], net.dtype, training=False)
-    return kernel_forward(net, x)
-
-
-def gradient(net: Network, x: np.ndarray, y: np.ndarray, objective: Objective) -> tuple[float, float, Arrays]:
-    require_same_activation(net.activation, reference.ACTIVATIONS[net.activation], net.dtype, training=True)
-    return kernel_gradient(net, x, y, objective)
-
-
-def stepper(net: Network, job: Job) -> CompiledStepper:
-    require_same_activation(net.activation, reference.ACTIVATIONS[net.activation], net.dtype, training=True)
-    return CompiledStepper(net, job)

@@ -9,14 +9,14 @@ from pathlib import Path
 
 import numpy as np
 
-from . import __version__
-from .bounds import slope_bound
-from .commands import Parser, guarded
-from .conformance import _vectors
-from .diagnostics import costs, layer_summary
-from .network import Network
-from .pruning import path_parts
-from .storage import load
+from .. import __version__
+from ..bounds import slope_bound
+from ..commands import Parser, guarded
+from ..conformance import _vectors
+from ..diagnostics import costs, layer_summary
+from ..network import Network
+from ..pruning import path_parts
+from ..storage import load
 
 CARRIED = 0.99  # inspect counts the units that carry this share of V
 SHOWN = 10  # the most inputs that it lists

@@ -25,10 +25,10 @@ from tqdm import tqdm
 import refvarnorm as rv
 from refvarnorm.commands import note
 
-from . import _method
-from .studies import Json, Settings, plain
+from ..studies import Json, Settings, plain
+from . import fingerprints
 
-# Part of every run's key. Edits to the method itself are noticed by _method.py. Raise this number with any
+# Part of every run's key. fingerprints.py notices edits to the method itself. Raise this number with any
 # other change that makes the same settings give other results, such as one to an experiment's own code.
 NUMERICS = 2
 
@@ -64,7 +64,7 @@ def execute(job: Job, settings: Settings, data: Any) -> Json:
         "result": result,
         "libraries": dict(_libraries()),
     }
-    method = _method.changes(settings)
+    method = fingerprints.changes(settings)
     if method:
         record["method"] = method
     return record

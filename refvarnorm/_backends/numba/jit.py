@@ -13,7 +13,7 @@ import numba.extending
 from numba.core import cgutils
 from numba.core.registry import cpu_target
 
-from ..reference import MIN_SCALE
+from ...reference import MIN_SCALE
 
 config: Any = numba.config
 if config.DISABLE_JIT:

@@ -9,8 +9,9 @@ from pathlib import Path
 from refvarnorm.commands import note
 from refvarnorm.files import atomic, remove_partial_files, write_text
 
-from . import studies, workers
-from .studies import EARLIER, STUDY_FILE, Json, Study, digest
+from .. import studies
+from ..studies import EARLIER, STUDY_FILE, Json, Study, digest
+from . import workers
 
 NETWORKS = "networks"
 

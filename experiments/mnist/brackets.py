@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .studies import Json, Run, S, best_strength
+from ..studies import Json, Run, S, best_strength
 
 ROUNDS = 6  # how many times a grid may be extended, by half a decade each time
 NONE_WITHIN = 0.05  # a regulariser that moves the validation loss by at most this share has no effect

@@ -1,0 +1,109 @@
+"""The Numba backend. Read it from the top down:
+
+    compiled.py       calls the kernels from Python
+    loop.py           the training loop and the optimiser
+    activations.py    the units
+    objectives.py     the losses and the costs
+    products.py       matrix products
+    layers.py         where each layer's numbers lie in memory
+    matrices.py       moving numbers between memory and vector registers
+    vectors.py        arithmetic in those registers
+    jit.py            how all this is compiled and cached
+
+The kernels state the method for themselves, and must not ignore an edit to the ground truth. So this file
+compares the two on a tiny problem, the first time that each activation, loss and cost is used.
+"""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from ... import reference
+from ...network import Network
+from ...reference import Arrays
+from ...settings import AdamW, Objective
+from ..interface import Job
+from .compiled import CompiledStepper, kernel_forward, kernel_gradient
+
+
+def forward(net: Network, x: np.ndarray) -> np.ndarray:
+    compare_outputs(net.activation, net.dtype, reference.ACTIVATIONS[net.activation])
+    return kernel_forward(net, x)
+
+
+def gradient(net: Network, x: np.ndarray, y: np.ndarray, objective: Objective) -> tuple[float, float, Arrays]:
+    require_same_training(net, objective, decoupled=True)
+    return kernel_gradient(net, x, y, objective)
+
+
+def stepper(net: Network, job: Job) -> CompiledStepper:
+    require_same_training(net, job.objective, job.optimizer.decoupled)
+    return CompiledStepper(net, job)
+
+
+def require_same_training(net: Network, objective: Objective, decoupled: bool) -> None:
+    """Compare on an objective and an optimiser of the same kind, whose numbers make every term show."""
+    like = replace(objective, lam=objective.lam and 0.01, eps=0.01, budget=objective.budget and 20.0)
+    # A large eps keeps a step from magnifying the rounding error of a gradient near 0.
+    adam = AdamW(0.1, (0.8, 0.9), eps=0.1, weight_decay=0.3, decoupled=decoupled)
+    definition = reference.ACTIVATIONS[net.activation]
+    others = reference.LOSSES[like.loss], reference.COSTS[like.cost], reference.adamw
+    compare_steps(net.activation, net.dtype, like, adam, definition, others)
+    compare_slopes(net.activation, net.dtype, definition)
+
+
+# These take the definitions as arguments, so that one which a notebook replaces is compared afresh.
+
+
+@cache
+def compare_outputs(activation: str, dtype: np.dtype, definition: object) -> None:
+    net, x = separate_units(activation)
+    found = kernel_forward(net.astype(dtype), x)
+    require_close(f"the activation {activation!r}", {"f": found}, {"f": reference.forward(net, x)})
+
+
+@cache
+def compare_slopes(activation: str, dtype: np.dtype, definition: object) -> None:
+    net, x = separate_units(activation)
+    y = reference.forward(net, x) - net.n_out / 2  # so df = 1, and the gradient holds h and both its slopes
+    found = kernel_gradient(net.astype(dtype), x, y, Objective())[2]
+    require_close(f"the activation {activation!r}", found, reference.gradient(net, x, y, Objective())[2])
+
+
+@cache
+def compare_steps(
+    activation: str, dtype: np.dtype, objective: Objective, adam: AdamW, *definitions: object
+) -> None:
+    net = Network.random(3, 2, 4, 2, activation, seed=1)
+    x = np.sin(np.arange(1, 25)).reshape(8, 3)
+    y = np.arange(8) % 2 if objective.loss == "cross_entropy" else 3 * x[:, :2]
+    kernel = CompiledStepper(net.astype(dtype), Job(x, y, objective, adam))
+    m = {key: np.zeros_like(array) for key, array in net.arrays.items()}
+    v = dict(m)
+    what = f"the activation {activation!r}, the loss {objective.loss!r}, the cost {objective.cost!r} or AdamW"
+    for t in (1, 2):
+        kernel.advance(t - 1, np.arange(8)[None], np.full(1, adam.lr), np.full(1, objective.lam))
+        _, value, grads = reference.gradient(net, x, y, objective)
+        reference.adamw(net.arrays, grads, m, v, t, adam.lr, adam)
+        require_close(what, kernel.arrays | {"value": kernel.log[0, 1]}, net.arrays | {"value": value})
+        require_close(what, kernel.m, m)
+
+
+def separate_units(activation: str) -> tuple[Network, np.ndarray]:
+    """A layer and an input at which each unit has its own g, between ±85, and its own output."""
+    units = 64
+    g = np.linspace(-8, 8, units) ** 3 / 6
+    r = np.resize([-1.0, 0.5, 3.0], units)
+    arrays = {"u1": np.zeros((units, 1)), "b1": g, "r1": r, "a": np.eye(units), "b_out": np.zeros(units)}
+    return Network(arrays, activation), np.zeros((1, 1))
+
+
+def require_close(what: str, found: dict, expected: dict) -> None:
+    is_single = any(array.dtype == np.float32 for array in found.values())
+    tolerance = 1e-4 if is_single else 1e-9
+    if not all(np.allclose(found[key], expected[key], tolerance, tolerance) for key in expected):
+        raise ValueError(
+            f"{what} differs between refvarnorm/reference.py and the Numba backend; "
+            "make the same edit in refvarnorm/_backends/numba, or use the numpy backend"
+        )
