@@ -82,7 +82,7 @@ def test_a_slope_edited_in_the_ground_truth_alone_is_refused(monkeypatch):
         reference.ACTIVATIONS, "silu", reference.ACTIVATIONS["silu"]._replace(backward=frozen_scale)
     )
     net = network(activation="silu")
-    with pytest.raises(ValueError, match="'silu' differs"):
+    with pytest.raises(ValueError, match=r"'silu'.* differs"):
         rv.train(net, *data(net), rv.Objective(), rv.AdamW(), 1)
 
 
