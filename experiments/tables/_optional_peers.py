@@ -23,6 +23,9 @@ BAGGED_CATBOOST = {
     "one_hot_max_size": 15,
     "early_stopping_rounds": 50,
 }
+# CatBoost's own L2 term on the leaves, and that of pytabkit's tuned defaults, which is all but none.
+# The first tends to be better for two classes, and the second for numbers and for separable classes.
+LEAVES: list[dict[str, Any]] = [{}, {"l2_leaf_reg": 1e-5, "leaf_estimation_iterations": 1}]
 
 
 def as_frame(table: Any) -> pd.DataFrame:
@@ -66,21 +69,37 @@ def catboost(split: Split) -> np.ndarray:
     return outputs(model, as_frame(split.test.table), split)
 
 
-def bagged_catboost(split: Split) -> np.ndarray:
+class Bag(NamedTuple):
+    """One fit for each inner fold."""
+
+    held_out_error: float
+    test_outputs: np.ndarray
+
+
+def catboost_bag(split: Split, **options: Any) -> Bag:
     """Each fit keeps as many trees as its inner fold favours."""
     train = as_frame(split.train.table)
     test = as_frame(split.test.table)
     y = split.train.y
 
     most_trees = 1000 if split.classes > 2 else 2000  # a tree's cost grows with the classes
+    held_out = np.zeros((len(y), split.classes) if split.classes else len(y))
     members = []
     for fitting, stopping in split.inner_folds:
-        model = new_catboost(split, train, iterations=most_trees, **BAGGED_CATBOOST)
+        model = new_catboost(split, train, iterations=most_trees, **BAGGED_CATBOOST, **options)
         model.fit(train.iloc[fitting], y[fitting], eval_set=(train.iloc[stopping], y[stopping]))
+        held_out[stopping] = outputs(model, train.iloc[stopping], split)
         members.append(outputs(model, test, split))
+    error = split.error(held_out, split.train)
     if split.classes:
-        return log_of_probabilities(np.exp(members).mean(axis=0))
-    return np.mean(members, axis=0)
+        return Bag(error, log_of_probabilities(np.exp(members).mean(axis=0)))
+    return Bag(error, np.mean(members, axis=0))
+
+
+def bagged_catboost(split: Split) -> np.ndarray:
+    """The inner folds also choose how the leaves are regularised."""
+    bags = [catboost_bag(split, **leaves) for leaves in LEAVES]
+    return min(bags, key=lambda bag: bag.held_out_error).test_outputs
 
 
 def realmlp(split: Split) -> np.ndarray:

@@ -42,6 +42,8 @@ PACKAGES = {
     "lassonet": "lassonet",
 }
 SLOW_PEERS = ("mlp", "realmlp", "lassonet")
+# The peers that take a table as it comes, and so do not depend on the estimator's encoding.
+UNENCODED_PEERS = ("boosting", "boosting-selecting", "catboost", "catboost-bagged", "realmlp", "constant")
 # The peers that run the estimator's recipe, each with its `cost`.
 RECIPE_COSTS = {
     "estimator": "path",
@@ -256,10 +258,13 @@ class Protocol(protocols.Protocol):
         )
         if split != ALL_ROWS:
             settings = replace(settings, folds=self.folds)
-        if name in RECIPE_COSTS or self.data or self.unseen:
+        takes_encoded_inputs = (self.data or self.unseen) and name not in UNENCODED_PEERS
+        if name in RECIPE_COSTS or takes_encoded_inputs:
             settings = replace(settings, recipe=self.recipe)
         if name == "boosting" and about.classes:
             settings = replace(settings, revision=2)  # which has an L2 term
+        if name == "catboost-bagged":
+            settings = replace(settings, revision=2)  # which chooses its L2 term
         if name in ARMS or name == "mlp":
             steps = round(self.steps * max(1, about.rows / 1000) ** (1 / 3))
             settings = replace(settings, steps=steps, width=self.width, batch_size=self.batch_size)
