@@ -15,7 +15,8 @@ from sklearn.metrics import log_loss, root_mean_squared_error
 from sklearn.model_selection import KFold
 from threadpoolctl import threadpool_limits
 
-from experiments import tables
+from experiments.tables import preparation
+from experiments.tables.protocol import PAPER, Case
 from refvarnorm.estimators import VariationClassifier, VariationRegressor
 
 # Each table's target, and the columns that are left out.
@@ -116,13 +117,13 @@ def against_catboost(parallel: Parallel) -> None:
 
 def with_noise(parallel: Parallel) -> None:
     """The bundled tables with columns of noise."""
-    protocol, data = tables.prepared(tables.PAPER, frozenset())
+    protocol, data = preparation.prepared(PAPER, frozenset())
     print("| table | RMSE | importance on noise | noise columns at exactly 0 |")
     print("|---|---|---|---|")
     for name in protocol.tables:
-        case = tables.Case(name, "gaussian", NOISE_COLUMNS)
+        case = Case(name, "gaussian", NOISE_COLUMNS)
         runs = [protocol.run(case, "estimator", split) for split in NOISE_SPLITS]
-        results = parallel(delayed(tables.run)(run, data) for run in runs)
+        results = parallel(delayed(runs.run)(run, data) for run in runs)
         error = np.mean([result["error"] for result in results])
         noise = np.array([result["importances"][-NOISE_COLUMNS:] for result in results])
         print(

@@ -66,7 +66,7 @@ ARMS = {
     "l2": Arm("L2", "l2s", L2S, decoupled=False),
     # From a He start the path V of a deep network is so large that its penalty erases the network.
     "path": Arm("path V", "path_lams", (1e-6, 1e-5, 1e-4), cost="path", near_identity=0.01, ramped=True),
-    "adamw_identity": Arm("AdamW, path's start", "decays", DECAYS, near_identity=0.01),
+    "adamw_identity": Arm("AdamW, near identity", "decays", DECAYS, near_identity=0.01),
     "lasso": Arm("plain L1", "l1s", (1e-6, 1e-5, 1e-4, 1e-3), cost="lasso", ramped=True),
-    "l2_identity": Arm("L2, path's start", "l2s", L2S, decoupled=False, near_identity=0.01),
+    "l2_identity": Arm("L2, near identity", "l2s", L2S, decoupled=False, near_identity=0.01),
 }

@@ -8,8 +8,8 @@ from refvarnorm import datasets
 from refvarnorm.datasets import Dataset
 from refvarnorm.network import shapes
 
-from ._protocol import EVERY_ARM, Protocol, unregularised
 from ._training import classes
+from .protocol import EVERY_ARM, ImageProtocol, unregularised
 
 # The grids from which the search starts, with clean labels and with noisy ones.
 CLEAN = {"l2s": (1e-4, 3e-4, 1e-3, 3e-3), "decays": (0.1, 0.3, 1.0), "path_lams": (3e-7, 1e-6, 3e-6)}
@@ -26,28 +26,8 @@ def fingerprint(data: Dataset) -> str:
     return digest.hexdigest()[:24]
 
 
-def fitted(protocol: Protocol, data: Dataset, given: frozenset[str] = frozenset()) -> Protocol:
-    """Fit a protocol to the data, so that it is ready to run.
-
-    Parameters
-    ----------
-    protocol : Protocol
-        A preset, perhaps changed by flags.
-    data : Dataset
-        The images that `protocol.data` names.
-    given : frozenset of str
-        The fields that the user set. Those sizes must fit as they are, while a preset's shrink.
-
-    Returns
-    -------
-    Protocol
-        With its sizes, its controls and the grids to search.
-
-    Raises
-    ------
-    ValueError
-        If the data have one class or too few images, or the deepest network is too large.
-    """
+def fitted(protocol: ImageProtocol, data: Dataset, given: frozenset[str] = frozenset()) -> ImageProtocol:
+    """The protocol, ready to run on these data. The sizes in `given` must fit, and others shrink."""
     n_images, pixels = data.x_train.shape
     n_classes = len(set(data.y_train.tolist()))
     if n_classes < 2:
@@ -83,7 +63,7 @@ def fitted(protocol: Protocol, data: Dataset, given: frozenset[str] = frozenset(
     return with_search(sized)
 
 
-def with_search(p: Protocol) -> Protocol:
+def with_search(p: ImageProtocol) -> ImageProtocol:
     """The protocol with its controls added, and set to search every grid that no flag gave."""
     controls = []
     if "none" in p.arms:

@@ -6,29 +6,16 @@ from itertools import product
 from .._sweep import Sweep
 from ..studies import Run
 from . import brackets
-from ._protocol import Cell, Protocol, Settings, unregularised
+from .protocol import Cell, ImageProtocol, ImageSettings, unregularised
 
 # These methods are later compared at equal validation loss, so their grids must reach a common one.
 MATCHED = ("additive", "l2", "adamw")
 
-SweepRuns = dict[tuple[Cell, str], list[Run[Settings]]]  # for each architecture and method
+SweepRuns = dict[tuple[Cell, str], list[Run[ImageSettings]]]  # for each architecture and method
 
 
-def search(p: Protocol, sweep: Sweep) -> SweepRuns:
-    """Run each method's grid, and then extend the grids until they bracket their optima.
-
-    Parameters
-    ----------
-    p : Protocol
-        A protocol that has been `fitted` to the data.
-    sweep : Sweep
-        Trains the runs, or reads those that are already finished.
-
-    Returns
-    -------
-    dict
-        The sweep runs of each architecture and method.
-    """
+def search(p: ImageProtocol, sweep: Sweep) -> SweepRuns:
+    """Run each method's grid, and then extend the grids until they bracket their optima."""
     pairs = list(product(p.cells, p.compared))
     found: SweepRuns = {pair: [] for pair in pairs}
     wanted = {(cell, arm): set(p.strengths(arm)) for cell, arm in pairs}

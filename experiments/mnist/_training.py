@@ -11,7 +11,7 @@ from refvarnorm.diagnostics import layer_summary, probe, scores
 
 from .._splits import stratified_order
 from ..studies import Json
-from ._protocol import EVERY_ARM, Settings
+from .protocol import EVERY_ARM, ImageSettings
 
 LOSS = "cross_entropy"
 RECORDS = 5  # how many times a test run is measured
@@ -23,7 +23,7 @@ def classes(data: Dataset) -> int:
     return 1 + max(int(y.max()) for y in (data.y_train, data.y_test) if y is not None)
 
 
-def labels(s: Settings, data: Dataset) -> np.ndarray:
+def labels(s: ImageSettings, data: Dataset) -> np.ndarray:
     """The training set's labels, with a share of them drawn afresh from all the classes that it holds.
 
     The draw follows the seed alone, so every method meets the same wrong labels.
@@ -35,7 +35,7 @@ def labels(s: Settings, data: Dataset) -> np.ndarray:
     return y
 
 
-def split(settings: Settings, data: Dataset) -> tuple[np.ndarray, np.ndarray]:
+def split(settings: ImageSettings, data: Dataset) -> tuple[np.ndarray, np.ndarray]:
     """The rows to train on and those to validate on: the start and the end of one shuffle."""
     order = stratified_order(data.y_train, settings.seed)
     return order[: settings.train_size], order[len(order) - settings.val_size :]
@@ -51,25 +51,8 @@ def diagnostics(net: rv.Network, x: np.ndarray, y: np.ndarray) -> dict[str, floa
     return measured
 
 
-def fit(s: Settings, data: Dataset, rows: np.ndarray, **recording: Any) -> rv.Run:
-    """Train one network.
-
-    Parameters
-    ----------
-    s : Settings
-        The run's settings.
-    data : Dataset
-        The images, with their true labels.
-    rows : ndarray of int
-        The rows of the training set to train on.
-    **recording
-        Arguments of `rv.train` that say what to record, such as `validation` and `record_every`.
-
-    Returns
-    -------
-    rv.Run
-        The trained network and its history.
-    """
+def fit(s: ImageSettings, data: Dataset, rows: np.ndarray, **recording: Any) -> rv.Run:
+    """Train one network on these rows. `recording` holds arguments of `rv.train`, such as `validation`."""
     method = EVERY_ARM[s.arm]
     # The strength of "stopped" has already shortened the schedule. It is no weight decay.
     strength = 0.0 if s.arm == "stopped" else s.strength
@@ -85,28 +68,14 @@ def fit(s: Settings, data: Dataset, rows: np.ndarray, **recording: Any) -> rv.Ru
     )
 
 
-def network(settings: Settings, data: Dataset) -> rv.Network:
+def network(settings: ImageSettings, data: Dataset) -> rv.Network:
     """The network that `run` trains with these settings, to the same bits."""
     train_rows, _ = split(settings, data)
     return fit(settings, data, train_rows, record_every=settings.steps).network
 
 
-def run(settings: Settings, data: Dataset) -> Json:
-    """Train one network and measure it.
-
-    Parameters
-    ----------
-    settings : Settings
-        The run's settings.
-    data : Dataset
-        The images, with their true labels.
-
-    Returns
-    -------
-    dict
-        The "status", which is "ok", "collapsed" or "diverged", and each measurement at the last step.
-        A test run also has its "history", and its scores on the test set if there is one.
-    """
+def run(settings: ImageSettings, data: Dataset) -> Json:
+    """Train one network and measure it. A test run also has its history, and its scores on the test set."""
     x = data.x_train
     y = labels(settings, data)
     train_rows, val_rows = split(settings, data)

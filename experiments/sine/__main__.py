@@ -10,8 +10,9 @@ from refvarnorm.network import shapes
 
 from .. import _options
 from .._sweep import save_networks, sweeping
-from . import _runs, _search, _targets
-from ._protocol import PAPER, QUICK
+from . import _runs, search
+from .protocol import PAPER, QUICK
+from .targets import hashed, load, sample, wave
 
 ABOUT = (
     "The largest frequency that a network learns at a fixed V, by depth and activation. "
@@ -23,25 +24,25 @@ def main(argv: list[str] | None = None) -> None:
     protocol, command = _options.parse("sine", ABOUT, [QUICK, PAPER], argv)
     shapes(1, 1, protocol.width, protocol.depths[-1])  # This refuses a network that is too large.
 
-    frequencies = _search.reachable(protocol)
+    frequencies = search.reachable(protocol)
     if "target" in command.given:
-        target = _targets.load(protocol.target)
-        targets = {k: _targets.sample(target, k) for k in frequencies}
-        hashes = {k: _targets.hashed(values) for k, values in targets.items()}
+        target = load(protocol.target)
+        targets = {k: sample(target, k) for k in frequencies}
+        hashes = {k: hashed(values) for k, values in targets.items()}
         function_name = protocol.target.rpartition(":")[2]
         name = f"sine-{function_name}"
         # The study records the file's name, and not where it was on this machine.
         protocol = replace(protocol, target=Path(protocol.target).name)
     else:
-        targets = {k: _targets.sample(_targets.wave, k) for k in frequencies}
+        targets = {k: sample(wave, k) for k in frequencies}
         hashes = {}
         name = "sine"
 
     folder = command.out or Path("results", f"{name}-{protocol.preset}")
     with sweeping("sine", protocol, command, folder, _runs.run, targets) as sweep:
-        found = _search.run_searches(sweep, protocol, hashes)
+        found = search.run_searches(sweep, protocol, hashes)
     if command.save_networks:
-        save_networks(_search.networks_to_save(found), command, folder, _runs.network, targets)
+        save_networks(search.networks_to_save(found), command, folder, _runs.network, targets)
     output.publish(sweep.study, folder)
 
 

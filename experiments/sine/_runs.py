@@ -11,33 +11,20 @@ from refvarnorm.diagnostics import costs
 
 from ..arms import ARMS
 from ..studies import Json
-from ._protocol import BaseSettings, Settings
 from ._rescaling import rescaled
-from ._targets import DENSER, Values, midpoints
+from .protocol import NetworkSettings, SineSettings
+from .targets import DENSER, Values, midpoints
 
 START_SCALE = 20.0  # The activations' scale s starts at this, divided by the depth.
 BETAS = (0.94, 0.95)  # Gradients shrink as V falls, and a long memory of them would stall Adam's steps.
 COLLAPSED = 0.01  # A fit counts as constant if its standard deviation is at most this share of the target's.
 
 
-def run(settings: BaseSettings, targets: dict[float, Values]) -> Json:
-    """The result of one run, measured on the held-out grid. A run that diverges has a result too.
-
-    Parameters
-    ----------
-    settings : BaseSettings
-        A `Settings` trains a network. Any other solves for the convex optimum.
-    targets : dict
-        What `sample` gives, under each k.
-
-    Returns
-    -------
-    dict
-        What `score` gives, and a trained network's costs. If it diverged, `status` says so and `r2` is None.
-    """
+def run(settings: SineSettings, targets: dict[float, Values]) -> Json:
+    """The result of one run, measured on the held-out grid. A run that diverges has a result too."""
     y = targets[settings.k].held_out
     x = midpoints(len(y))
-    if not isinstance(settings, Settings):
+    if not isinstance(settings, NetworkSettings):
         return score(settings.k, convex_optimum(x, y, settings.strength), y)
     try:
         trained = network(settings, targets)
@@ -50,24 +37,8 @@ def run(settings: BaseSettings, targets: dict[float, Values]) -> Json:
     return result
 
 
-def network(settings: Settings, targets: dict[float, Values]) -> rv.Network:
-    """The network that a run ends with.
-
-    Parameters
-    ----------
-    settings : Settings
-    targets : dict
-        What `sample` gives, under each k.
-
-    Returns
-    -------
-    Network
-
-    Raises
-    ------
-    FloatingPointError
-        If training diverges.
-    """
+def network(settings: NetworkSettings, targets: dict[float, Values]) -> rv.Network:
+    """The network that a run ends with. A divergence raises FloatingPointError."""
     y = targets[settings.k].train
     x = midpoints(len(y))
     if settings.part != "witness":
@@ -77,25 +48,8 @@ def network(settings: Settings, targets: dict[float, Values]) -> rv.Network:
     return rescaled(fit(no_budget, x, y), settings.strength)
 
 
-def fit(s: Settings, x: np.ndarray, y: np.ndarray) -> rv.Network:
-    """Train a network with the settings `s`. Every regulariser has the same start, near the identity.
-
-    Parameters
-    ----------
-    s : Settings
-    x, y : ndarray of shape (n,)
-        The training points, and the target there.
-
-    Returns
-    -------
-    Network
-        It is trained in float32, and returned in float64.
-
-    Raises
-    ------
-    FloatingPointError
-        If training diverges.
-    """
+def fit(s: NetworkSettings, x: np.ndarray, y: np.ndarray) -> rv.Network:
+    """Train a network with the settings `s`. Every regulariser has the same start, near the identity."""
     start = rv.Network.random(
         1,
         1,
@@ -138,17 +92,6 @@ def convex_optimum(x: np.ndarray, y: np.ndarray, budget: float) -> np.ndarray:
     That is least squares over budget·(the convex hull of ±atoms). Kinks at x, 0 and ±1 suffice,
     since any other atom agrees at x with a mixture of its neighbours. The nearest point of a hull
     to y is a non-negative least-squares problem, whose solution is then scaled to sum to 1.
-
-    Parameters
-    ----------
-    x, y : ndarray of shape (n,)
-        Points in [−1, 1], and the target there.
-    budget : float
-
-    Returns
-    -------
-    ndarray of shape (n,)
-        The best network's values at x.
     """
     t = np.concatenate([x, [-1, 0, 1]])
     ramps = (x[:, None] - t) / (1 + np.abs(t))
@@ -163,17 +106,6 @@ def score(k: float, f: np.ndarray, y: np.ndarray) -> Json:
     """Measure the fit f against the target y, both on the held-out grid.
 
     The interval has length 2, so entry j of the spectrum is the amplitude at the frequency j/2.
-
-    Parameters
-    ----------
-    k : float
-        The target's frequency.
-    f, y : ndarray of shape (n,)
-
-    Returns
-    -------
-    dict
-        The `status`, `r2`, the `amplitude` at k, the `spectrum`, and the `curve` of f for figures.
     """
     spectrum = np.abs(np.fft.rfft(f)) * 2 / len(f)
     spectrum[0] /= 2  # The constant term has no negative frequency to share its amplitude with.

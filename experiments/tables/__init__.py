@@ -1,56 +1,18 @@
-"""Does a variation penalty help on a table? On public ones, or on yours with --data and --target."""
+"""The table study: regularisers and complete learners, compared on tables from one of three sources.
+
+docs/tables.md gives the protocol. The parts of this package are:
+
+    protocol        the presets, the flags, and the settings of one run
+    preparation     from the flags to the tables
+    _data           the five bundled tables, with their standard splits
+    _own            any other table, such as a user's, with its folds
+    _sources        where the twenty unseen tables come from
+    _splitting      one split, and how a method is scored on it
+    runs            one run, and the order of the runs
+    _networks       a regulariser on the plain network
+    _peers          the complete learners, with _boosting, _elastic_net and _optional_peers
+    _final_fit      the estimator on all rows, with _dependence
+    __main__        the command
+"""
 
 import refvarnorm  # noqa: F401  (it comes first, so that Ctrl-C during the imports prints one line)
-
-# isort: split
-import importlib
-
-from ._data import TRAIN
-from ._networks import DROPPED, KEEPS
-from ._preparation import INSTALL, prepared
-from ._protocol import (
-    ALL_ROWS,
-    ESTIMATOR,
-    GRIDS,
-    PAPER,
-    PEERS,
-    QUICK,
-    TABLE_ARMS,
-    UNSEEN,
-    Case,
-    Described,
-    Method,
-    Protocol,
-    Settings,
-)
-from ._runs import compare, network, run
-
-__all__ = [
-    "ALL_ROWS",
-    "DROPPED",
-    "ESTIMATOR",
-    "GRIDS",
-    "INSTALL",
-    "KEEPS",
-    "PAPER",
-    "PEERS",
-    "QUICK",
-    "TABLE_ARMS",
-    "TRAIN",
-    "UNSEEN",
-    "Case",
-    "Described",
-    "Method",
-    "Protocol",
-    "Settings",
-    "compare",
-    "main",
-    "network",
-    "prepared",
-    "run",
-]
-
-
-def main(argv: list[str] | None = None) -> None:
-    """Run the command `python -m experiments.tables` with these arguments."""
-    importlib.import_module("experiments.tables.__main__").main(argv)

@@ -6,12 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ._protocol import Described, Settings
 from ._splitting import Rows, Split
+from .protocol import TRAIN, Described, TableSettings
 
 FOLDER = Path(__file__).parent.parent / "data"
-TRAIN = 0.9  # the share of the rows that train
-INNER = 0.8  # the share of those that train while the settings are tuned
+INNER = 0.8  # the share of the training rows that train while the settings are tuned
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,7 @@ class PublicTable:
         digest = hashlib.sha256(content).hexdigest()[:24]
         return Described(digest, len(self.y), self.target, list(self.columns), [])
 
-    def split(self, s: Settings) -> Split:
+    def split(self, s: TableSettings) -> Split:
         """The columns and the target are standardised by the training rows alone."""
         raw = self.x
         if s.added:

@@ -7,8 +7,8 @@ import pandas as pd
 from sklearn.inspection import partial_dependence
 
 from ..studies import Json
-from ._networks import DROPPED
 from ._own import as_numbers
+from .protocol import DROPPED
 
 MOST_COLUMNS = 6
 MOST_VALUES = 15  # of a column of numbers or dates

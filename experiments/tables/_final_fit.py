@@ -1,7 +1,7 @@
 """The estimator on all rows of a table. One fit gives both a result and the files that a user keeps."""
 
 import hashlib
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,7 @@ from ._data import PublicTable
 from ._dependence import dependence
 from ._own import OwnTable
 from ._peers import estimator_result, new_estimator
-from ._protocol import Settings
+from .protocol import TableSettings
 
 MODEL_FILE = "model.npz"
 COLUMNS_FILE = "columns.csv"
@@ -39,25 +39,25 @@ def fitted(table: PublicTable | OwnTable, threads: int | None = None) -> Any:
     return model.set_params(n_jobs=None)
 
 
-def result(model: Any, table: PublicTable | OwnTable) -> Json:
-    found = estimator_result(model)
-    if isinstance(table, OwnTable):
-        found["lam_path"] = {name: values.tolist() for name, values in model.lam_path_.items()}
-        found["dependence"] = dependence(model, table.read.frame)
-    return found
+def network(settings: TableSettings, tables: Mapping[str, Any]) -> rv.Network:
+    """The estimator's network, fitted on all rows of the table that the settings name."""
+    return fitted(tables[settings.table]).network_
 
 
-def run_here(sweep: Sweep, settings: Settings, table: OwnTable, threads: int) -> Path:
+def run_here(sweep: Sweep, settings: TableSettings, table: OwnTable, threads: int) -> Path:
     """Add the final fit to the sweep, and return its model's file, which lies among the runs' files.
 
     It runs in this process, because a worker sends back only a result and may be on another machine.
     """
     path = sweep.folder / "runs" / f"model-{studies.digest(settings.stored())}.npz"
 
-    def job(settings: Settings, table: OwnTable) -> Json:
+    def job(settings: TableSettings, table: OwnTable) -> Json:
         model = fitted(table, threads)
         model.save(path)
-        return result(model, table)
+        return estimator_result(model) | {
+            "lam_path": {name: values.tolist() for name, values in model.lam_path_.items()},
+            "dependence": dependence(model, table.read.frame),
+        }
 
     def mapper(runs: Sequence[studies.Settings]) -> Generator[Json, None, None]:
         for one in runs:

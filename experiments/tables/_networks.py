@@ -14,11 +14,10 @@ from ..arms import Arm
 from ..studies import Json
 from ._search import search
 from ._splitting import Rows, Split
+from .protocol import DROPPED, KEEPS
 
 DEPTH = 2
-DROPPED = 0.01  # reweighting drops a column that has less than this share of the largest importance
 FLAT = 0.01  # a network has collapsed if its outputs spread less than this, the target's spread being 1
-KEEPS = (0.3, 0.1, 0.03, 0.01, 0.003)  # the shares of the weights that pruning leaves
 
 
 def importances(net: rv.Network) -> np.ndarray:

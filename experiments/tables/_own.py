@@ -13,8 +13,8 @@ from refvarnorm.estimators import reading
 from refvarnorm.estimators.encoding import Encoding
 
 from ._data import irrelevant_columns, standardised
-from ._protocol import FOLDS, Described, Settings
 from ._splitting import Rows, Split, in_fold
+from .protocol import FOLDS, Described, TableSettings
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +67,7 @@ class OwnTable:
         is_held_out = in_fold(labels[train], self.blocks[train], 0, FOLDS, split)
         return train[~is_held_out], train[is_held_out], np.flatnonzero(is_test)
 
-    def split(self, s: Settings) -> Split:
+    def split(self, s: TableSettings) -> Split:
         """Fills, scales and categories are learned from the training rows alone."""
         frame = widened(self.read.frame, s.kind, s.added, s.split)
         inner, held_out, test = self.rows(s.split, s.folds)

@@ -14,9 +14,9 @@ from refvarnorm.estimators import VariationClassifier, VariationRegressor
 
 from ..studies import Json
 from . import _boosting, _elastic_net, _optional_peers
-from ._protocol import RECIPE_COSTS
 from ._search import half_decades, search
 from ._splitting import Rows, Split, outputs, rounded_shares
+from .protocol import RECIPE_COSTS
 
 
 def tested(model: Any, test_x: Any, split: Split) -> Json:

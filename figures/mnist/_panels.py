@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator, FuncFormatter, LogFormatterSciNotation, LogLocator, NullLocator
 
-from experiments.mnist import PROPOSED, Cell, Protocol
+from experiments.mnist.protocol import PROPOSED, Cell, ImageProtocol
 from experiments.studies import Json
 
 from .._report import named
@@ -82,7 +82,7 @@ def strengths(results: Results, width: float) -> Figure:
     return figure
 
 
-def l2_has_both_initialisations(protocol: Protocol) -> bool:
+def l2_has_both_initialisations(protocol: ImageProtocol) -> bool:
     return "l2" in protocol.arms and "l2_identity" in protocol.arms
 
 
@@ -146,7 +146,7 @@ def magnify_near_zero(ax: Axes) -> None:
     ax.yaxis.set_minor_locator(NullLocator())
 
 
-def add_legend_entries(ax: Axes, protocol: Protocol) -> None:
+def add_legend_entries(ax: Axes, protocol: ImageProtocol) -> None:
     """Empty lines, which tell the legend that a colour is a depth and a marker is an activation."""
     for i, depth in enumerate(protocol.depths):
         ax.plot([], [], color=look(i)["color"], label=f"depth {depth}")

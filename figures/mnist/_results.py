@@ -10,8 +10,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from experiments.mnist import PROPOSED, Cell, Protocol, Settings, unregularised
 from experiments.mnist.brackets import in_effect_none, val_error, val_loss
+from experiments.mnist.protocol import PROPOSED, Cell, ImageProtocol, ImageSettings, unregularised
 from experiments.studies import Json, Run, Study, best_strength
 
 from .. import _statistics as st
@@ -48,11 +48,13 @@ class Results:
     """A study's runs, looked up by architecture and method, in the order of their strengths and seeds."""
 
     def __init__(self, study: Study) -> None:
-        self.protocol = Protocol.load(study.config)
+        self.protocol = ImageProtocol.load(study.config)
         self.cells = self.protocol.cells
-        self.sweep_runs: dict[tuple[Cell, str], list[Run[Settings]]] = defaultdict(list)
-        self.test_runs: dict[tuple[Cell, str], list[Run[Settings]]] = defaultdict(list)
-        for run in sorted(study.runs(Settings), key=lambda run: (run.settings.strength, run.settings.seed)):
+        self.sweep_runs: dict[tuple[Cell, str], list[Run[ImageSettings]]] = defaultdict(list)
+        self.test_runs: dict[tuple[Cell, str], list[Run[ImageSettings]]] = defaultdict(list)
+        for run in sorted(
+            study.runs(ImageSettings), key=lambda run: (run.settings.strength, run.settings.seed)
+        ):
             part = self.sweep_runs if run.settings.part == "sweep" else self.test_runs
             part[run.settings.cell, run.settings.arm].append(run)
 

@@ -5,7 +5,7 @@ from enum import Enum
 from itertools import product
 from typing import NamedTuple
 
-from experiments.mnist import Cell
+from experiments.mnist.protocol import Cell
 
 from .. import _statistics as st
 from .._statistics import Claim, Sample, Verdict

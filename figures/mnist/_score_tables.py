@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 
-from experiments.mnist import PROPOSED, Cell, Protocol
+from experiments.mnist.protocol import PROPOSED, Cell, ImageProtocol
 
 from .._report import Report, Table, named
 from .._statistics import describe
@@ -116,7 +116,7 @@ def quote_best(results: Results, report: Report, arm: str) -> None:
     report.quote(f"best/{arm}/strongest", f"{max(strengths):g}")
 
 
-def best_notes(protocol: Protocol) -> list[str]:
+def best_notes(protocol: ImageProtocol) -> list[str]:
     notes = [
         "*: the best strength is at an edge of its grid, so a better one may lie beyond. "
         "The test set is read only for these settings."

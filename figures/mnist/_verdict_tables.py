@@ -2,7 +2,7 @@
 
 from itertools import product
 
-from experiments.mnist import EVERY_ARM
+from experiments.mnist.protocol import EVERY_ARM
 
 from .. import _statistics as st
 from .._report import Report, Table

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from experiments.mnist import EVERY_ARM, PROPOSED, Protocol
+from experiments.mnist.protocol import EVERY_ARM, PROPOSED, ImageProtocol
 
 from .._statistics import Verdict, describe, number
 from ._results import LOGGED, Scores, pooled
@@ -21,7 +21,7 @@ ARCHITECTURE = "An architecture is one activation at one depth."
 ORIGINAL_GRID = f"The original grid is λ = {', '.join(f'{lam:g}' for lam in PROPOSED)}."
 
 
-def data_name(protocol: Protocol) -> str:
+def data_name(protocol: ImageProtocol) -> str:
     name = DATA_NAMES.get(protocol.data, protocol.data)
     if protocol.label_noise:
         name += f", {100 * protocol.label_noise:g}% of labels redrawn"

@@ -4,7 +4,7 @@ import math
 import textwrap
 from collections.abc import Sequence
 
-from experiments.sine import COSTS, Settings
+from experiments.sine.protocol import COSTS, NetworkSettings
 
 from .._report import named
 from .._statistics import MIN_SEEDS, Sample, Verdict, describe
@@ -22,7 +22,9 @@ def summary(results: Results) -> str:
 
 def what_was_trained(results: Results) -> str:
     protocol = results.protocol
-    statuses = [result["status"] for settings, result in results.runs if isinstance(settings, Settings)]
+    statuses = [
+        result["status"] for settings, result in results.runs if isinstance(settings, NetworkSettings)
+    ]
     networks = f"{len(statuses):,} networks of width {protocol.width}"
     if "diverged" in statuses:
         networks += f" ({statuses.count('diverged'):,} diverged)"

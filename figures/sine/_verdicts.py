@@ -8,7 +8,7 @@ from enum import Enum
 from itertools import product
 from typing import NamedTuple
 
-from experiments.sine import COSTS
+from experiments.sine.protocol import COSTS
 
 from .._statistics import Claim, Verdict, judge
 from .analysis import Results

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.optimize import brentq
 
-from experiments.sine import LEARNED, SLOPES, BaseSettings, Protocol, R2ByK, Settings, bracket, next_k
+from experiments.sine.protocol import SLOPES, NetworkSettings, SineProtocol, SineSettings
+from experiments.sine.search import LEARNED, R2ByK, bracket, next_k
 from experiments.studies import Json, Run, Study
 
 from .._statistics import Sample, average
@@ -65,16 +66,16 @@ def off_target(k: float, result: Json) -> float:
     return float(np.delete(result["spectrum"], round(2 * k)).max())
 
 
-def load_settings(**stored: Any) -> BaseSettings:
+def load_settings(**stored: Any) -> SineSettings:
     """Only a run that trained a network has a seed."""
-    return Settings(**stored) if "seed" in stored else BaseSettings(**stored)
+    return NetworkSettings(**stored) if "seed" in stored else SineSettings(**stored)
 
 
 class Results:
     """A sine study's runs, and the k_max that they show."""
 
     def __init__(self, study: Study) -> None:
-        self.protocol = Protocol.load(study.config)
+        self.protocol = SineProtocol.load(study.config)
         self.runs = study.runs(load_settings)
         self.searches: dict[Search, dict[int, R2ByK]] = {}  # the R² values of each search, by seed
         for settings, result in self.runs:
@@ -83,7 +84,7 @@ class Results:
             search = Search(
                 settings.part, settings.cost, settings.strength, settings.activation, settings.depth
             )
-            seed = settings.seed if isinstance(settings, Settings) else 0
+            seed = settings.seed if isinstance(settings, NetworkSettings) else 0
             by_seed = self.searches.setdefault(search, {})
             by_seed.setdefault(seed, {})[settings.k] = result["r2"]
         for by_seed in self.searches.values():
@@ -139,10 +140,10 @@ class Results:
             found.setdefault((part, SLOPES[part]), []).append(budget)
         return found
 
-    def runs_of(self, part: str) -> list[Run[BaseSettings]]:
+    def runs_of(self, part: str) -> list[Run[SineSettings]]:
         return [run for run in self.runs if run.settings.part == part]
 
-    def learned(self, cost: str) -> list[Run[BaseSettings]]:
+    def learned(self, cost: str) -> list[Run[SineSettings]]:
         """The runs at a budget under this cost that learned their target."""
         found = []
         for run in self.runs_of("budget"):

@@ -9,7 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from experiments.arms import ARMS
-from experiments.sine import COSTS, DENSER, SLOPES, Protocol, Settings, midpoints, wave
+from experiments.sine.protocol import COSTS, SLOPES, NetworkSettings, SineProtocol
+from experiments.sine.targets import DENSER, midpoints, wave
 from experiments.studies import Json, Study
 
 from .._report import named
@@ -230,7 +231,7 @@ def fits_to_show(
     protocol = results.protocol
     by_k: dict[float, dict[int, Json]] = defaultdict(dict)
     for settings, result in results.runs_of("budget"):
-        is_first_seed = isinstance(settings, Settings) and settings.seed == protocol.seeds[0]
+        is_first_seed = isinstance(settings, NetworkSettings) and settings.seed == protocol.seeds[0]
         if is_first_seed and (settings.cost, settings.strength, settings.activation) == (
             cost,
             budget,
@@ -337,7 +338,7 @@ def amplitudes(results: Results, width: float) -> Figure:
     return figure
 
 
-def regulariser_looks(protocol: Protocol) -> dict[tuple[str, float], dict[str, Any]]:
+def regulariser_looks(protocol: SineProtocol) -> dict[tuple[str, float], dict[str, Any]]:
     """The style of each regulariser and strength. Only the additive V is in colour."""
     looks = {}
     if "additive" in protocol.arms:

@@ -6,7 +6,8 @@ from itertools import product
 import numpy as np
 
 from experiments.arms import ARMS
-from experiments.sine import COSTS, LEARNED, SLOPES
+from experiments.sine.protocol import COSTS, SLOPES
+from experiments.sine.search import LEARNED
 from experiments.studies import Json, Study
 
 from .._report import Report, Table, named

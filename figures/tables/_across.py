@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import stats
 
-from experiments.tables import ESTIMATOR, Case, Method
+from experiments.tables.protocol import ESTIMATOR, Case, Method
 
 from .._statistics import ALPHA, Claim, Sample, Verdict, judge
 from ._results import CONSTANT, ESTIMATOR_L2, Results

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from experiments.tables import ESTIMATOR, Method
+from experiments.tables.protocol import ESTIMATOR, Method
 
 from .._statistics import MIN_SEEDS, Claim, Verdict, describe
 from ._results import (

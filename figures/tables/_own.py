@@ -2,7 +2,7 @@
 
 import math
 
-from experiments.tables import DROPPED, Case, Method
+from experiments.tables.protocol import DROPPED, Case, Method
 
 from .._report import Report, Table
 from .._statistics import describe

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from experiments.arms import ARMS
-from experiments.tables import ESTIMATOR, KEEPS, Case, Method
+from experiments.tables.protocol import ESTIMATOR, KEEPS, Case, Method
 
 from .._statistics import Sample, number
 from .._style import GREY, arm_look, legend, log_axis, panels, wrapped

@@ -6,7 +6,7 @@ import numpy as np
 
 from experiments.arms import ARMS
 from experiments.studies import Study
-from experiments.tables import DROPPED, ESTIMATOR, KEEPS, Case, Method
+from experiments.tables.protocol import DROPPED, ESTIMATOR, KEEPS, Case, Method
 
 from .._report import Report, Table
 from .._statistics import MIN_SEEDS, Sample, describe, number

@@ -8,7 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 from experiments.studies import Json, Study
-from experiments.tables import ALL_ROWS, ESTIMATOR, KEEPS, TRAIN, Case, Method, Protocol, Settings
+from experiments.tables.protocol import (
+    ALL_ROWS,
+    ESTIMATOR,
+    KEEPS,
+    TRAIN,
+    Case,
+    Method,
+    TableProtocol,
+    TableSettings,
+)
 
 from .._statistics import Claim, Sample, Verdict, judge
 
@@ -56,11 +65,11 @@ class Results:
     """The runs' results, looked up by case and method, in the order of their splits."""
 
     def __init__(self, study: Study) -> None:
-        p = Protocol.load(study.config)
+        p = TableProtocol.load(study.config)
         self.protocol = p
         self.runs: dict[tuple[Case, Method], list[Json]] = defaultdict(list)
         self.final_fit: Json = {}  # on all rows of a user's table
-        for settings, result in sorted(study.runs(Settings), key=lambda run: run.settings.split):
+        for settings, result in sorted(study.runs(TableSettings), key=lambda run: run.settings.split):
             if settings.split == ALL_ROWS:
                 self.final_fit = result
             else:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from experiments.tables import ESTIMATOR, Case, Method
+from experiments.tables.protocol import ESTIMATOR, Case, Method
 
 from .._report import Report, Table
 from .._statistics import Sample, Verdict, describe, number

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from experiments.tables import ESTIMATOR, Method
+from experiments.tables.protocol import ESTIMATOR, Method
 
 from .._statistics import Sample
 from .._style import COLOURS, GREY, MARKERS, legend, log_axis, panels, wrapped

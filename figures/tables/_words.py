@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from experiments.arms import ARMS
-from experiments.tables import Case, Method, Protocol
+from experiments.tables.protocol import Case, Method, TableProtocol
 
 from .._statistics import MIN_SEEDS, Sample, number
 
@@ -19,7 +19,7 @@ def key(method: Method) -> str:
     return f"{method.name}-rw" if method.reweighted else method.name
 
 
-def label(p: Protocol, method: Method) -> str:
+def label(p: TableProtocol, method: Method) -> str:
     """The method's name, with its number of splits if it has fewer than the others."""
     splits = p.split_count(p.cases[0], method)
     return f"{method.label} ({splits} splits)" if splits < p.splits else method.label
@@ -34,11 +34,11 @@ def column_title(method: Method) -> str:
     return method.label.removeprefix("a ")
 
 
-def measure(p: Protocol) -> str:
+def measure(p: TableProtocol) -> str:
     return "log loss" if p.described[0].classes else "RMSE"
 
 
-def importance(p: Protocol) -> str:
+def importance(p: TableProtocol) -> str:
     """What the estimator's importances are, which changed with its recipe."""
     return "share of the path V" if p.recipe == 1 else "share of the effect on the prediction"
 

@@ -25,9 +25,9 @@ SHOWN = 10  # the most inputs that it lists
 ELSEWHERE = {
     "fit": ("refvarnorm.estimators._fit", "fit a model to a CSV file"),
     "predict": ("refvarnorm.estimators._predict", "predict the rows of a CSV file with a saved model"),
-    "sine": ("experiments.sine", "run the sine experiment"),
-    "mnist": ("experiments.mnist", "run the image experiment"),
-    "tables": ("experiments.tables", "run the table experiment, on public tables or your own"),
+    "sine": ("experiments.sine.__main__", "run the sine experiment"),
+    "mnist": ("experiments.mnist.__main__", "run the image experiment"),
+    "tables": ("experiments.tables.__main__", "run the table experiment, on public tables or your own"),
     "figures": ("figures.__main__", "draw figures and tables from results"),
 }
 

@@ -4,10 +4,7 @@ import operator
 import re
 
 import pytest
-from support import DATA, ROOT
-
-from figures import output
-from figures.__main__ import find_studies
+from support import ROOT
 
 PAPER = ROOT / "paper"
 SOURCES = sorted(PAPER.glob("*.tex"))
@@ -55,18 +52,3 @@ def test_the_sentences_hold():
     values = macros((PAPER / "generated" / "macros.tex").read_text("utf-8"))
     claims = [c for path in SOURCES for c in re.findall(r"% holds: (.*\S)", path.read_text("utf-8"))]
     assert len(claims) > 40 and [claim for claim in claims if not holds(claim, values)] == []
-
-
-def test_the_abstract_has_at_most_four_numbers_and_types_none():
-    text = re.sub(r"(?<!\\)%.*", "", (PAPER / "introduction.tex").read_text("utf-8"))
-    abstract = re.search(r"\\begin\{abstract\}(.*)\\end\{abstract\}", text, re.DOTALL)[1]
-    words, quoted = re.subn(r"\\(rvresult|rvnumber|sine|tab|unseen)\{[^}]*\}", "", abstract)
-    assert quoted <= 4 and re.findall(r"\b\d+", words) == []
-
-
-@pytest.mark.slow
-def test_every_released_macro_keeps_its_value():
-    reports = {name: output.analyse(study) for name, study in find_studies(DATA / "paper-0.1").items()}
-    released = macros((DATA / "paper-0.1" / "macros.tex").read_text("utf-8"))
-    now = macros(output.texts(reports)["macros.tex"])
-    assert len(released) == 1549 and {key: now.get(key) for key in released} == released

@@ -14,11 +14,13 @@ from support import DATA, start
 from threadpoolctl import threadpool_info
 
 import refvarnorm as rv
-from experiments import _options, _sweep, mnist, sine
+from experiments import _options, _sweep
+from experiments._splits import stratified_order
 from experiments._sweep import sweeping
 from experiments.arms import ARMS, Arm
 from experiments.protocols import Protocol, flag
 from experiments.runner import workers
+from experiments.sine.targets import midpoints
 from experiments.studies import STUDY_FILE, Settings, read_study, write_record
 from figures import output
 from figures.__main__ import find_studies
@@ -237,7 +239,7 @@ def test_a_finished_study_outlives_its_successor(sweep, tmp_path, monkeypatch, c
     shutil.copy(DATA / "results-v1" / "images" / STUDY_FILE, tmp_path)
     first = read_study(tmp_path)
     with monkeypatch.context() as patch:
-        patch.setattr("experiments.mnist._study.best_strength", lambda *_: float("no number"))
+        patch.setattr("experiments.mnist.__main__.best_strength", lambda *_: float("no number"))
         assert _cli.main(["mnist", *IMAGES, "--steps", "20", "--jobs", "1", "--out", str(tmp_path)]) == 2
     assert find_studies(tmp_path) == {"images": first}
     capsys.readouterr()
@@ -338,7 +340,7 @@ def test_another_target_is_fitted_drawn_and_saved(sweep, tmp_path):
     flags = ["--target", target(tmp_path, "np.abs(x) ** (2 * k)")]
     runs, _ = sweep("sine", tmp_path, *flags, steps=300)
     assert sweep("sine", tmp_path, *flags, "--save-networks", steps=300) == (runs, 0)
-    study, x = read_study(tmp_path), sine.midpoints(256)
+    study, x = read_study(tmp_path), midpoints(256)
     wanted = {"part": "budget", "cost": "path", "depth": 2, "k": 1}.items()
     (row,) = [row for row in study.rows() if wanted <= row.items()]
     f = rv.forward(rv.load(tmp_path / "networks" / "relu-depth2-path-80-k1-seed100.npz"), x)[:, 0]
@@ -383,7 +385,7 @@ def test_saved_image_networks_are_those_that_were_scored(sweep, tmp_path):
     sweep("mnist", tmp_path, *flags)
     assert sweep("mnist", tmp_path, *flags, "--save-networks") == (5, 0)
     none, *_, test = read_study(tmp_path).rows()
-    held_out = mnist.stratified_order(data.y_train, 100)[-750:]
+    held_out = stratified_order(data.y_train, 100)[-750:]
     for name, x, y, accuracy in (
         ("none-0", data.x_train[held_out], data.y_train[held_out], none["val_accuracy"]),
         (f"additive-{test['strength']:g}", data.x_test, data.y_test, test["test_accuracy"]),

@@ -9,19 +9,21 @@ import pytest
 from support import DATA, flat
 
 import refvarnorm as rv
-from experiments import mnist
-from experiments.mnist import brackets
+from experiments._splits import stratified_order
+from experiments.mnist import _preparation, _search, _training, brackets
+from experiments.mnist.__main__ import main as mnist_main
+from experiments.mnist.protocol import PAPER, PAPER_NOISY, QUICK, QUICK_NOISY, Cell, ImageProtocol
 from experiments.studies import Run, digest, read_study
 from refvarnorm.diagnostics import scores
 
 IMAGES = rv.datasets.Dataset(np.random.default_rng(0).random((30, 6), np.float32), np.arange(30) % 3)
 TESTED = replace(IMAGES, x_test=1 - IMAGES.x_train[:9], y_test=IMAGES.y_train[:9])
-CELL = mnist.Cell("relu", 2)
+CELL = Cell("relu", 2)
 
 
 def protocol(**changes):
     small = {"width": 8, "steps": 30, "lr": 0.01, "activations": ("relu",), "depths": (2,)}
-    return mnist.fitted(replace(mnist.QUICK, **small | changes), IMAGES)
+    return _preparation.fitted(replace(QUICK, **small | changes), IMAGES)
 
 
 def settings(arm, strength, part="sweep", **changes):
@@ -55,44 +57,44 @@ def test_each_arm_trains_as_documented(arm, objective, decay, more):
         100,
         lam_ramp=more.get("ramp", 0),
     )
-    ours = mnist.fit(settings(arm, 0.0 if arm.startswith("none") else 3.0), IMAGES, np.arange(20))
+    ours = _training.fit(settings(arm, 0.0 if arm.startswith("none") else 3.0), IMAGES, np.arange(20))
     assert (flat(ours.network.arrays) == flat(run.network.arrays)).all()
 
 
 def test_the_penalty_rises_over_a_third_of_the_steps():
     """At a negligible rate V stands still, so objective − loss shows λ."""
     one = settings("additive", 0.5, lr=1e-12)
-    history = mnist.fit(one, IMAGES, np.arange(20), record_every=1).history
+    history = _training.fit(one, IMAGES, np.arange(20), record_every=1).history
     lam = (history["objective"] - history["loss"]) / history["V_additive"]
     assert lam == pytest.approx(0.5 * np.minimum(1, np.arange(1, 31) / 10), rel=1e-3)
 
 
 def test_subsamples_of_sorted_data_are_stratified():
     y = np.repeat([0, 1, 2], [900, 97, 3])
-    order = mnist.stratified_order(y, seed=0)
+    order = stratified_order(y, seed=0)
     assert sorted(order) == list(range(1000)) and set(y[order[:3]]) == {0, 1, 2}
     assert np.bincount(y[order[:100]]) == pytest.approx([90, 10, 0], abs=1)
     assert np.bincount(y[order[-400:]]) == pytest.approx([360, 39, 1], abs=1)
-    assert (order != mnist.stratified_order(y, seed=1)).any()
+    assert (order != stratified_order(y, seed=1)).any()
 
 
 def test_redrawn_labels_follow_the_seed_and_not_the_arm():
     data = rv.datasets.Dataset(np.zeros((20_000, 1), np.float32), np.arange(20_000) % 4 * 2)
     one = settings("none", 0.0, label_noise=0.2)
-    y = mnist.labels(one, data)
+    y = _training.labels(one, data)
     assert np.mean(y != data.y_train) == pytest.approx(0.2 * 3 / 4, abs=0.005) and set(y) == {0, 2, 4, 6}
-    assert (y == mnist.labels(replace(one, arm="l2", strength=1.0, part="test"), data)).all()
-    assert (y != mnist.labels(replace(one, seed=1), data)).any()
-    assert (mnist.labels(settings("none", 0.0), data) == np.arange(20_000) % 4 * 2).all()
+    assert (y == _training.labels(replace(one, arm="l2", strength=1.0, part="test"), data)).all()
+    assert (y != _training.labels(replace(one, seed=1), data)).any()
+    assert (_training.labels(settings("none", 0.0), data) == np.arange(20_000) % 4 * 2).all()
 
 
 @pytest.mark.parametrize("noise", [0.0, 0.6])
 def test_each_score_is_measured_on_its_own_images_and_labels(noise):
     one = settings("none", 0.0, probe_size=7, label_noise=noise)
-    order = mnist.stratified_order(IMAGES.y_train, 100)
-    x, y = IMAGES.x_train, mnist.labels(one, IMAGES)
-    net = mnist.fit(replace(one, label_noise=0.0), replace(IMAGES, y_train=y), order[:20]).network
-    swept, chosen = mnist.run(one, TESTED), mnist.run(replace(one, part="test"), TESTED)
+    order = stratified_order(IMAGES.y_train, 100)
+    x, y = IMAGES.x_train, _training.labels(one, IMAGES)
+    net = _training.fit(replace(one, label_noise=0.0), replace(IMAGES, y_train=y), order[:20]).network
+    swept, chosen = _training.run(one, TESTED), _training.run(replace(one, part="test"), TESTED)
     for result, name, images, labels in (
         (swept, "train", x[order[:7]], y[order[:7]]),
         (swept, "val", x[order[20:]], y[order[20:]]),
@@ -106,31 +108,33 @@ def test_each_score_is_measured_on_its_own_images_and_labels(noise):
 
 
 def test_a_run_on_every_image_is_not_validated():
-    p = mnist.fitted(replace(mnist.QUICK, width=8, steps=5, train_size=30), TESTED, frozenset({"train_size"}))
-    result = mnist.run(p.runs("test", CELL, "none", 0.0)[0], TESTED)
+    p = _preparation.fitted(
+        replace(QUICK, width=8, steps=5, train_size=30), TESTED, frozenset({"train_size"})
+    )
+    result = _training.run(p.runs("test", CELL, "none", 0.0)[0], TESTED)
     assert "test_loss" in result and "val_loss" not in result
 
 
 def test_accuracy_at_chance_is_a_collapse_and_overflow_a_divergence():
     blank = replace(IMAGES, x_train=0 * IMAGES.x_train)
     plain = replace(IMAGES, x_train=np.eye(6, dtype="float32")[IMAGES.y_train])
-    assert [mnist.run(settings("none", 0.0), data)["status"] for data in (blank, plain)] == [
+    assert [_training.run(settings("none", 0.0), data)["status"] for data in (blank, plain)] == [
         "collapsed",
         "ok",
     ]
-    assert mnist.run(settings("none", 0.0, lr=1e30), plain)["status"] == "diverged"
+    assert _training.run(settings("none", 0.0, lr=1e30), plain)["status"] == "diverged"
 
 
 @pytest.mark.parametrize(("correct", "status"), [(80, "collapsed"), (81, "collapsed"), (83, "ok")])
 def test_chance_is_the_share_of_the_commonest_class(correct, status):
     """Four fifths of the images are of one class. The network can tell only some of the others from them."""
     y = np.repeat([0, 1], [240, 60])
-    held_out = mnist.stratified_order(y, 100)[-100:]
+    held_out = stratified_order(y, 100)[-100:]
     x = y.astype("float32")[:, None]
     x[held_out[y[held_out] == 1][correct - 80 :]] = 0
     data = rv.datasets.Dataset(x, y)
-    p = mnist.fitted(replace(mnist.QUICK, width=8, steps=100, lr=0.03), data)
-    result = mnist.run(p.runs("sweep", CELL, "none", 0.0)[0], data)
+    p = _preparation.fitted(replace(QUICK, width=8, steps=100, lr=0.03), data)
+    result = _training.run(p.runs("sweep", CELL, "none", 0.0)[0], data)
     assert (result["val_accuracy"], result["status"]) == (pytest.approx(correct / 100), status)
 
 
@@ -152,17 +156,17 @@ def test_the_test_set_scores_the_strength_of_lowest_mean_validation_error(tmp_pa
             "train_accuracy": trained,
         }
 
-    monkeypatch.setattr("experiments.mnist._study.run", run)
+    monkeypatch.setattr("experiments.mnist.__main__.run", run)
     monkeypatch.setattr("figures.output.publish", lambda *_: None)
     flags = "--arms l2 --l2s 1 2 3 4 --seeds 0 1 --depths 1 --activations relu --jobs 1"
-    mnist.main([*flags.split(), "--out", str(tmp_path)])
+    mnist_main([*flags.split(), "--out", str(tmp_path)])
     tested = [(row["strength"], row["seed"]) for row in read_study(tmp_path).rows() if row["part"] == "test"]
     assert sorted(tested) == [(2, 0), (2, 1)]
 
 
 def test_a_key_changes_only_with_what_is_trained():
     study = read_study(DATA / "results-v1" / "images")
-    p, stored = mnist.Protocol.load(study.config), {digest(record["settings"]) for record in study.records}
+    p, stored = ImageProtocol.load(study.config), {digest(record["settings"]) for record in study.records}
     decayed, ramped = (
         p.runs("sweep", p.cells[0], arm, p.strengths(arm)[0])[0] for arm in ("adamw", "additive")
     )
@@ -186,7 +190,7 @@ def searched(result, **changes):
             for one, (error, loss) in zip(runs, values, strict=True)
         ]
 
-    found = mnist.search(protocol(**changes), SimpleNamespace(run=run))
+    found = _search.search(protocol(**changes), SimpleNamespace(run=run))
     return {arm: sorted(one.settings.strength for one in runs) for (_, arm), runs in found.items()}
 
 
@@ -225,27 +229,27 @@ def test_a_given_grid_is_not_extended_and_the_shortened_schedule_needs_noise():
 
 
 def test_of_the_presets_only_the_papers_noisy_one_has_the_initialisation_control():
-    presets = (mnist.QUICK, mnist.QUICK_NOISY, mnist.PAPER, mnist.PAPER_NOISY)
+    presets = (QUICK, QUICK_NOISY, PAPER, PAPER_NOISY)
     assert [p.preset for p in presets if "l2_identity" in p.arms] == ["paper-noisy"]
-    p = mnist.fitted(mnist.PAPER_NOISY, IMAGES)
+    p = _preparation.fitted(PAPER_NOISY, IMAGES)
     assert "l2_identity" in p.searched and p.strengths("l2_identity") == p.strengths("l2")
 
 
 @pytest.mark.parametrize("text", ["20", "1", "-0.1", "nan", "a fifth"])
 def test_label_noise_is_a_share(text, capsys):
     with pytest.raises(SystemExit):
-        mnist.main([f"--label-noise={text}"])
+        mnist_main([f"--label-noise={text}"])
     assert "expected a share from 0 to below 1" in capsys.readouterr().err
 
 
 @pytest.mark.slow
 def test_quick_adds_noisy_labels_only_if_no_flag_changes_it(tmp_path, monkeypatch):
     small = {"width": 8, "steps": 20, "depths": (1,), "activations": ("relu",), "arms": ("none", "l2")}
-    for name in ("QUICK", "QUICK_NOISY"):
-        monkeypatch.setattr(f"experiments.mnist.__main__.{name}", replace(getattr(mnist, name), **small))
+    for name, preset in {"QUICK": QUICK, "QUICK_NOISY": QUICK_NOISY}.items():
+        monkeypatch.setattr(f"experiments.mnist.__main__.{name}", replace(preset, **small))
     monkeypatch.setattr("figures.output.publish", lambda *_: None)
-    mnist.main(["--jobs", "1", "--out", str(tmp_path / "plain")])
-    mnist.main(["--jobs", "1", "--out", str(tmp_path / "flagged"), "--seeds", "1"])
+    mnist_main(["--jobs", "1", "--out", str(tmp_path / "plain")])
+    mnist_main(["--jobs", "1", "--out", str(tmp_path / "flagged"), "--seeds", "1"])
     noise = {
         path.parent.relative_to(tmp_path).as_posix(): read_study(path.parent).config["label_noise"]
         for path in tmp_path.rglob("study.json.gz")

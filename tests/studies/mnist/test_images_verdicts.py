@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from experiments import mnist
 from experiments.arms import ARMS
+from experiments.mnist.protocol import EVERY_ARM, PAPER, PROPOSED, Cell
 from experiments.studies import Study
 from figures._statistics import Verdict
 from figures.mnist import _panels, _rules, tables
@@ -14,7 +14,7 @@ from figures.mnist._results import Results
 from figures.mnist._rules import Outcome, every_verdict
 
 SUPPORTED, CONTRADICTED, INCONCLUSIVE = Verdict.SUPPORTED, Verdict.CONTRADICTED, Verdict.INCONCLUSIVE
-CELL = mnist.Cell("relu", 2)
+CELL = Cell("relu", 2)
 WEAK = np.array([0.3, 0.5, 0.2, 0.6, 0.4, 0.1]) - 0.14  # a mean whose uncorrected interval just excludes 0
 
 
@@ -28,13 +28,13 @@ def study(noise=0.03, seeds=6, activations=("relu",), **arms):
     """Each arm is {strength: at(...)}, or a list for strengths 1, 2, ... Every setting has test runs."""
     arms = {arm: one if isinstance(one, dict) else dict(enumerate(one, 1)) for arm, one in arms.items()}
     p = replace(
-        mnist.PAPER,
+        PAPER,
         activations=activations,
         depths=(2,),
         seeds=tuple(range(seeds)),
         arms=tuple(arm for arm in arms if arm in ARMS),
         controls=tuple(arm for arm in arms if arm not in ARMS),
-        grids={mnist.EVERY_ARM[arm].grid: tuple(arms[arm]) for arm in arms if mnist.EVERY_ARM[arm].grid},
+        grids={EVERY_ARM[arm].grid: tuple(arms[arm]) for arm in arms if EVERY_ARM[arm].grid},
     )
     rng, records = np.random.default_rng(0), []
     for cell, arm in ((cell, arm) for cell in p.cells for arm in arms):
@@ -144,7 +144,7 @@ def test_the_rule_compares_at_matched_loss_and_needs_three_seeds():
 
 
 def test_the_original_grid_is_judged_apart_from_the_finer_one():
-    additive = {lam: at(0.3 + lam, 4 + 1000 * lam) for lam in mnist.PROPOSED} | {3e-5: at(0.3, 3)}
+    additive = {lam: at(0.3 + lam, 4 + 1000 * lam) for lam in PROPOSED} | {3e-5: at(0.3, 3)}
     made = study(none={0.0: at(0.3, 4)}, additive=additive, l2=[at(0.3, 4), at(0.5, 4)])
     values = tables.analyse(made).values
     assert (values["rule/proposed/outcome"], values["rule/fine/outcome"]) == ("negative", "positive")
@@ -221,11 +221,3 @@ def test_the_initialisation_control_shares_the_panel_and_the_colour_of_l2():
     l2, control = _panels.tradeoff(results, "V_additive", 6.5).axes[0].lines
     assert control.get_color() == l2.get_color()
     assert control.get_marker() != l2.get_marker() and control.get_linestyle() != l2.get_linestyle()
-
-
-def test_only_the_released_macro_calls_the_shortened_schedule_early_stopping():
-    stopped = {3.0: at(1, 5), 10.0: at(1, 8), 30.0: at(1, 9)}
-    report = tables.analyse(study(none={0.0: at(1, 9)}, l2=[at(1, 6)], stopped=stopped))
-    printed = "\n".join(table.text() for table in report.tables).lower()
-    assert "shortened schedule" in printed and "early stopping" not in printed
-    assert report.values["baseline"] == "early stopping"

@@ -3,15 +3,16 @@
 import math
 from functools import cache
 
-from experiments import sine
-from experiments.sine._search import run_searches
+from experiments.sine import _runs
+from experiments.sine.search import run_searches
+from experiments.sine.targets import sample, wave
 from experiments.studies import Run, Study, plain
 
 
 @cache
 def perfect_fit(k):
-    y = sine.sample(sine.wave, k).held_out
-    return plain(sine.score(k, y, y)) | {"V_additive": 3.0, "V_path": 100 * k * k}
+    y = sample(wave, k).held_out
+    return plain(_runs.score(k, y, y)) | {"V_additive": 3.0, "V_path": 100 * k * k}
 
 
 class MadeUpSweep:

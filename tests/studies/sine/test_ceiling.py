@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from scipy.optimize import nnls
 
-from experiments.sine import LEARNED, midpoints, wave
+from experiments.sine.search import LEARNED
+from experiments.sine.targets import midpoints, wave
 from figures.sine.analysis import ceiling, least_path_cost
 
 

@@ -1,6 +1,5 @@
 """Single runs of the sine experiment."""
 
-import pickle
 from collections import defaultdict
 from dataclasses import replace
 from itertools import product
@@ -10,21 +9,32 @@ import pytest
 from support import DATA, ROOT, data, flat, network
 
 import refvarnorm as rv
-from experiments import sine
-from experiments.sine._protocol import k_max_searches, rescaling_runs
+from experiments.sine import _runs
 from experiments.sine._rescaling import rescaled
+from experiments.sine._runs import convex_optimum
+from experiments.sine.protocol import (
+    COSTS,
+    PAPER,
+    QUICK,
+    SineProtocol,
+    k_max_searches,
+    penalty_sweep,
+    rescaling_runs,
+)
+from experiments.sine.search import next_k, reachable
+from experiments.sine.targets import midpoints, sample, wave
 from experiments.studies import digest, read_study
 from figures.sine.analysis import ceiling, off_target
 
-SINES = {k: sine.sample(sine.wave, k) for k in (1.0, 4.0)}
+SINES = {k: sample(wave, k) for k in (1.0, 4.0)}
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("depth", "width"), [(2, 128), (4, 32), (8, 32)])
 def test_relu_learns_k_4_at_a_path_budget_of_320(depth, width):
     """The deeper networks manage it with a quarter of the paper's width, which is far quicker."""
-    runs = [sine.PAPER.settings("budget", "path", 320.0, depth, seed) for seed in (100, 101, 102)]
-    results = [sine.run(replace(settings, k=4.0, width=width), SINES) for settings in runs]
+    runs = [PAPER.settings("budget", "path", 320.0, depth, seed) for seed in (100, 101, 102)]
+    results = [_runs.run(replace(settings, k=4.0, width=width), SINES) for settings in runs]
     assert np.median([result["r2"] for result in results]) >= 0.85
     assert [result["V_path"] for result in results] == pytest.approx([320] * 3, rel=1e-5)
 
@@ -32,47 +42,47 @@ def test_relu_learns_k_4_at_a_path_budget_of_320(depth, width):
 @pytest.mark.parametrize(("k", "budget", "any_depth"), [(1, 31.8, 11.5), (2, 143, 50), (4, 610, 210)])
 def test_the_convex_optimum_and_the_ceiling(k, budget, any_depth):
     """The budgets come from other solvers: for depth 1, and for the least MSE with N(f) ≤ 2V."""
-    y = sine.wave(k, x := sine.midpoints(512))
-    f = sine.convex_optimum(x, y, budget)
-    assert sine.score(k, f, y)["r2"] == pytest.approx(0.9, abs=0.002)
+    y = wave(k, x := midpoints(512))
+    f = convex_optimum(x, y, budget)
+    assert _runs.score(k, f, y)["r2"] == pytest.approx(0.9, abs=0.002)
     assert k <= ceiling(any_depth) < 1.1 * k
 
 
 def test_scores():
-    y = sine.wave(2, x := sine.midpoints(512))
-    result = sine.score(2, 0.8 * np.sin(4 * np.pi * x) + 0.1 * np.cos(7 * np.pi * x), y)
+    y = wave(2, x := midpoints(512))
+    result = _runs.score(2, 0.8 * np.sin(4 * np.pi * x) + 0.1 * np.cos(7 * np.pi * x), y)
     assert (result["amplitude"], result["spectrum"][7], result["r2"]) == pytest.approx((0.8, 0.1, 0.95))
-    assert sine.score(2, x, y)["r2"] < 0 and sine.score(2, 0 * x, y)["status"] == "collapsed"
-    assert not set(x) & set(sine.midpoints(128))
+    assert _runs.score(2, x, y)["r2"] < 0 and _runs.score(2, 0 * x, y)["status"] == "collapsed"
+    assert not set(x) & set(midpoints(128))
 
 
 def test_a_diverged_run_is_a_result():
-    settings = replace(sine.QUICK.settings("sweep", "additive", 0.0, 2, 0), arm="none", k=1.0, lr=1e30)
-    assert sine.run(settings, SINES)["status"] == "diverged"
+    settings = replace(QUICK.settings("sweep", "additive", 0.0, 2, 0), arm="none", k=1.0, lr=1e30)
+    assert _runs.run(settings, SINES)["status"] == "diverged"
 
 
 def test_the_search_climbs_and_then_bisects():
     r2 = {}
-    while k := sine.next_k(r2, sine.PAPER):
+    while k := next_k(r2, PAPER):
         r2[k] = 1.0 if k < 5 else 0.0
     assert list(r2) == [1, 2, 4, 8, 5.5, 4.5]
-    assert sine.reachable(sine.QUICK) == [1, 1.5, 2, 2.5, 3, 4]
+    assert reachable(QUICK) == [1, 1.5, 2, 2.5, 3, 4]
 
 
-@pytest.mark.parametrize("cost", sine.COSTS)
+@pytest.mark.parametrize("cost", COSTS)
 def test_a_budget_run_is_scored_on_the_denser_grid(cost):
-    settings = replace(sine.QUICK.settings("budget", cost, 30.0, 2, 0), width=8, steps=30, k=1.0)
-    x, denser = sine.midpoints(64), sine.midpoints(256)
-    f = rv.forward(sine.fit(settings, x, np.sin(2 * np.pi * x)), denser)[:, 0]
-    result = sine.run(settings, SINES)
+    settings = replace(QUICK.settings("budget", cost, 30.0, 2, 0), width=8, steps=30, k=1.0)
+    x, denser = midpoints(64), midpoints(256)
+    f = rv.forward(_runs.fit(settings, x, np.sin(2 * np.pi * x)), denser)[:, 0]
+    result = _runs.run(settings, SINES)
     assert result["r2"] == pytest.approx(1 - 2 * np.mean((f - np.sin(2 * np.pi * denser)) ** 2), abs=1e-9)
     assert result[f"V_{cost}"] == pytest.approx(30, rel=1e-5)
 
 
 def trained(arm, strength, steps=30):
-    settings = sine.QUICK.settings("sweep", "additive", strength, 2, 0)
-    x = sine.midpoints(64)
-    return sine.fit(replace(settings, arm=arm, width=8, lr=0.02, steps=steps), x, np.sin(3 * x))
+    settings = QUICK.settings("sweep", "additive", strength, 2, 0)
+    x = midpoints(64)
+    return _runs.fit(replace(settings, arm=arm, width=8, lr=0.02, steps=steps), x, np.sin(3 * x))
 
 
 def test_l2_goes_through_adam_and_adamw_does_not():
@@ -97,7 +107,7 @@ def test_l2_goes_through_adam_and_adamw_does_not():
 )
 def test_each_regulariser_trains_as_documented(arm, cost, lam, decay, ramp):
     start = rv.Network.random(1, 1, 8, 2, "relu", 0, scale=10, knots=True, near_identity=0.5)
-    adam, x = rv.AdamW(0.01, (0.94, 0.95), weight_decay=decay, schedule="cosine"), sine.midpoints(64)
+    adam, x = rv.AdamW(0.01, (0.94, 0.95), weight_decay=decay, schedule="cosine"), midpoints(64)
     objective = rv.Objective("mse", cost, lam)
     run = rv.train(start.astype("float32"), x, np.sin(3 * x), objective, adam, 30, lam_ramp=ramp)
     assert (flat(trained(arm, lam or decay).arrays) == flat(run.network.arrays)).all()
@@ -105,41 +115,31 @@ def test_each_regulariser_trains_as_documented(arm, cost, lam, decay, ramp):
 
 @pytest.mark.parametrize("backend", ["numba", "numpy"])
 def test_the_start_and_the_rate_follow_the_depth_and_the_seed(backend):
-    protocol = replace(sine.QUICK, width=8, steps=10, batch_size=16, backend=backend)
-    x = sine.midpoints(64)
+    protocol = replace(QUICK, width=8, steps=10, batch_size=16, backend=backend)
+    x = midpoints(64)
     y = np.sin(3 * x)
     settings = replace(protocol.settings("budget", "path", 30.0, depth=4, seed=7), activation="gelu")
     start = rv.Network.random(1, 1, 8, 4, "gelu", 7, scale=5, knots=True, near_identity=0.25)
     adam = rv.AdamW(0.02, (0.94, 0.95), schedule="cosine")
     objective = rv.Objective(cost="path", budget=30)
     run = rv.train(start.astype("float32"), x, y, objective, adam, 10, 16, seed=7, backend=backend)
-    assert (flat(sine.fit(settings, x, y).arrays) == flat(run.network.arrays)).all()
+    assert (flat(_runs.fit(settings, x, y).arrays) == flat(run.network.arrays)).all()
 
 
 def test_the_paper_preset_is_the_stored_studys():
     """So its command trains nothing. In particular, the default backend is not stored."""
     study = read_study(ROOT / "paper" / "results" / "sine")
-    assert digest(sine.PAPER.stored()) == digest(study.config)
-    first_runs = [replace(search, k=sine.PAPER.ks[0]) for search in k_max_searches(sine.PAPER)]
+    assert digest(PAPER.stored()) == digest(study.config)
+    first_runs = [replace(search, k=PAPER.ks[0]) for search in k_max_searches(PAPER)]
     assert {digest(run.stored()) for run in first_runs} <= {digest(r["settings"]) for r in study.records}
-
-
-def test_the_released_names_still_work():
-    assert sine.ladders(p=sine.QUICK) == k_max_searches(sine.QUICK)
-    assert sine.witnesses(p=sine.QUICK) == rescaling_runs(sine.QUICK)
-    settings = sine.QUICK.cell("budget", "path", 80.0, 2, 0)
-    assert sine.chosen(found={settings: {1.0: 0.95, 2.0: 0.5}}) == {
-        replace(settings, k=1.0): "relu-depth2-path-80-k1-seed0"
-    }
-    assert isinstance(settings, pickle.loads(b"cexperiments.sine\nProblem\n."))
 
 
 def test_keys_are_those_of_the_stored_runs():
     study = read_study(DATA / "results-v1" / "sine")
-    p = sine.Protocol.load(study.config)
+    p = SineProtocol.load(study.config)
     runs = [
         *(replace(search, k=0.5) for search in k_max_searches(p)),
-        *sine.penalty_sweep(p),
+        *penalty_sweep(p),
         *rescaling_runs(p),
     ]
     assert runs and {digest(run.stored()) for run in runs} <= {digest(r["settings"]) for r in study.records}
@@ -155,23 +155,23 @@ def test_rescaling_keeps_the_function_at_any_additive_cost(V):
 
 
 def test_a_rescaled_network_learns_what_training_at_its_budget_does_not():
-    p = replace(sine.QUICK, width=32, steps=300, additive_budgets=(0.01, 3.0), witness_k=1.0)
+    p = replace(QUICK, width=32, steps=300, additive_budgets=(0.01, 3.0), witness_k=1.0)
     witness, rival = rescaling_runs(p)
-    assert sine.network(witness, SINES).widths == sine.network(rival, SINES).widths == (32, 32)
-    results = [sine.run(one, SINES) for one in (witness, rival)]
+    assert _runs.network(witness, SINES).widths == _runs.network(rival, SINES).widths == (32, 32)
+    results = [_runs.run(one, SINES) for one in (witness, rival)]
     assert [result["V_additive"] for result in results] == pytest.approx([0.01, 0.01], rel=1e-5)
     assert results[0]["r2"] > 0.99 and results[1]["r2"] < 0.9
 
 
 def test_off_target_amplitude():
-    y = sine.wave(2, x := sine.midpoints(512))
+    y = wave(2, x := midpoints(512))
     for stray in (0.1 * np.cos(7 * np.pi * x), 0.1 * np.sin(3 * np.pi * x), 0.1):
-        assert off_target(2, sine.score(2, y + stray, y)) == pytest.approx(0.1)
+        assert off_target(2, _runs.score(2, y + stray, y)) == pytest.approx(0.1)
 
 
 def test_every_setting_is_run_once_for_each_seed():
-    p, seeds = sine.PAPER, defaultdict(list)
-    for run in [*k_max_searches(p), *sine.penalty_sweep(p), *rescaling_runs(p)]:
+    p, seeds = PAPER, defaultdict(list)
+    for run in [*k_max_searches(p), *penalty_sweep(p), *rescaling_runs(p)]:
         if run.part != "convex":
             seeds[replace(run, seed=0)].append(run.seed)
     assert {tuple(found) for found in seeds.values()} == {p.seeds}

@@ -7,16 +7,14 @@ import numpy as np
 import pytest
 from made_up_sine import made_up_study
 
-from experiments import sine
+from experiments.sine.protocol import QUICK
 from figures._statistics import Claim, Sample, Verdict, average
 from figures.sine._verdicts import Doubt, Question, findings
 from figures.sine.analysis import Results
 from figures.sine.plots import k_max_by_depth
 from figures.sine.tables import analyse
 
-PROTOCOL = replace(
-    sine.QUICK, activations=("relu",), depths=(2, 8), seeds=(0, 1, 2), ks=(1.0, 2.0, 4.0), refine=0
-)
+PROTOCOL = replace(QUICK, activations=("relu",), depths=(2, 8), seeds=(0, 1, 2), ks=(1.0, 2.0, 4.0), refine=0)
 VALUES = np.array([1.0, 1.1, 0.9, 1.0])
 AT_LEAST = Sample(VALUES, np.full(4, np.inf))
 AT_MOST = Sample(np.full(4, -np.inf), VALUES)

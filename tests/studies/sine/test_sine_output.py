@@ -8,7 +8,8 @@ import pytest
 from made_up_sine import made_up_study
 from support import ROOT
 
-from experiments import sine
+from experiments.sine.__main__ import main as sine_main
+from experiments.sine.protocol import QUICK
 from experiments.studies import read_study
 from figures import output
 from figures._style import style
@@ -29,7 +30,7 @@ def k_max(settings):
 
 
 def study(**flags):
-    return made_up_study(replace(sine.QUICK, **flags), k_max)
+    return made_up_study(replace(QUICK, **flags), k_max)
 
 
 def sentences(study):
@@ -72,7 +73,7 @@ def test_the_sentences_follow_the_flags():
     _, _, trust = sentences(study(seeds=(1, 2, 3), activations=("relu",)))
     assert "decide 2 of the 2 claims" in trust
 
-    diverged = made_up_study(sine.QUICK, lambda settings: None if settings.part == "witness" else 2)
+    diverged = made_up_study(QUICK, lambda settings: None if settings.part == "witness" else 2)
     assert "networks of width 128 (1 diverged) to" in sentences(diverged)[0]
 
 
@@ -129,7 +130,7 @@ def test_an_activation_with_no_kernel_runs_on_numpy(monkeypatch, tmp_path):
     monkeypatch.setitem(reference.ACTIVATIONS, "leaky", reference.Activation(forward, backward, 1.0))
     monkeypatch.setattr(output, "publish", lambda *_: None)
     flags = "--activations leaky --width 4 --steps 5 --depths 1 2 --ks 1 --refine 0 --arms none --jobs 1"
-    sine.main([*flags.split(), "--backend", "numpy", "--out", str(tmp_path)])
+    sine_main([*flags.split(), "--backend", "numpy", "--out", str(tmp_path)])
     finished = read_study(tmp_path)
     assert {row["backend"] for row in finished.rows() if row["part"] != "convex"} == {"numpy"}
     assert {row["status"] for row in finished.rows() if row["activation"] == "leaky"} == {"ok"}

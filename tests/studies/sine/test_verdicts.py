@@ -8,7 +8,7 @@ import pytest
 from made_up_sine import made_up_study
 from scipy import stats
 
-from experiments import sine
+from experiments.sine.protocol import PAPER
 from figures._statistics import Claim, Sample, Verdict, all_of, describe, holm, judge
 from figures.sine._verdicts import Doubt, Question, findings, relu_gains_nothing
 from figures.sine.analysis import Results, log_k_max_bounds
@@ -53,7 +53,7 @@ def test_k_max():
 
 def sine_findings(relu, gelu, free=9.0, doubled=None, activations=("relu", "gelu"), spread=None):
     """Each argument is k_max at depth 8; it is 2 at depth 2. `spread` is each seed's log error at depth 8."""
-    protocol = replace(sine.PAPER, depths=(2, 8), activations=activations, arms=())
+    protocol = replace(PAPER, depths=(2, 8), activations=activations, arms=())
     errors = spread or np.random.default_rng(0).uniform(-0.01, 0.01, len(protocol.seeds))
     by_part = {"free": free, "doubled": doubled or relu}
 
@@ -96,7 +96,7 @@ def test_headroom_is_measured_from_the_largest_budget():
     def k_max(settings):
         return 4.2 if settings.part == "free" else max(1, settings.strength / 80)
 
-    protocol = replace(sine.PAPER, depths=(2, 8), activations=("relu",), arms=())
+    protocol = replace(PAPER, depths=(2, 8), activations=("relu",), arms=())
     found = findings(Results(made_up_study(protocol, k_max)))
     assert found["path", "relu", Question.SATURATES] == (INCONCLUSIVE, (Doubt.NO_HEADROOM,))
 

@@ -8,18 +8,27 @@ import pytest
 from support import ROOT, python
 
 import refvarnorm as rv
-from experiments import tables
 from experiments.arms import ARMS
 from experiments.studies import read_study
-from experiments.tables import PAPER, Case, Described, Method, Settings
+from experiments.tables import preparation
+from experiments.tables.__main__ import main as tables_main
 from experiments.tables._data import PublicTable, irrelevant_columns, public, standard_order
-from experiments.tables._networks import Candidate, Trainer
+from experiments.tables._networks import KEEPS, Candidate, Trainer
 from experiments.tables._search import half_decades, search
+from experiments.tables.protocol import (
+    PAPER,
+    TABLE_ARMS,
+    Case,
+    Described,
+    Method,
+    TableProtocol,
+    TableSettings,
+)
 from refvarnorm._cli import main
 
 
 def split_of(table, number=0, **changes):
-    settings = Settings(
+    settings = TableSettings(
         arm="", strength=0, steps=0, table="", data_digest="", rows=0, split=number, **changes
     )
     return table.split(settings)
@@ -58,7 +67,7 @@ def test_the_public_tables_and_their_standard_splits():
 
 
 def test_the_stored_study_is_of_these_tables():
-    stored = tables.Protocol.load(read_study(ROOT / "paper/results/tables").config)
+    stored = TableProtocol.load(read_study(ROOT / "paper/results/tables").config)
     assert stored.described == tuple(public(name).described for name in PAPER.tables)
 
 
@@ -141,8 +150,8 @@ def test_tuning_never_reads_the_test_rows_and_the_last_fit_reads_all_others():
 
 @pytest.mark.slow
 def test_the_arms_differ_and_failures_are_named():
-    errors = {trainer(arm).run((0.0 if arm == "none" else 1e-2,), 1, 0)["error"] for arm in tables.TABLE_ARMS}
-    assert len(errors) == len(tables.TABLE_ARMS)
+    errors = {trainer(arm).run((0.0 if arm == "none" else 1e-2,), 1, 0)["error"] for arm in TABLE_ARMS}
+    assert len(errors) == len(TABLE_ARMS)
     assert trainer("lasso").run((10.0,), 3, 10.0)["status"] == "collapsed"
     assert trainer("none", lr=1e30).run((0.0,), 1, 0)["status"] == "diverged"
 
@@ -178,7 +187,7 @@ def test_the_rules_of_reweighting_and_of_the_recorded_errors(monkeypatch):
         return path.split.spread * np.sqrt(np.mean((rv.forward(network, test.x)[:, 0] - test.y) ** 2))
 
     assert result["error"] == pytest.approx(test_rmse(net))
-    assert result["pruned"] == pytest.approx([test_rmse(rv.prune(net, keep)) for keep in tables.KEEPS])
+    assert result["pruned"] == pytest.approx([test_rmse(rv.prune(net, keep)) for keep in KEEPS])
 
 
 @pytest.fixture
@@ -299,8 +308,8 @@ def test_a_runs_key_holds_the_data_and_only_the_settings_that_it_uses():
 def test_the_stored_runs_are_of_todays_recipe(peers):
     from refvarnorm.estimators import RECIPE_VERSION
 
-    p, _ = tables.prepared(PAPER, frozenset())
-    stored = {settings for settings, _ in read_study(ROOT / "paper/results/tables").runs(Settings)}
+    p, _ = preparation.prepared(PAPER, frozenset())
+    stored = {settings for settings, _ in read_study(ROOT / "paper/results/tables").runs(TableSettings)}
     assert p.kept("yacht").recipe == RECIPE_VERSION
     for name in (*p.arms, *p.peers):
         settings = p.run(Case("yacht"), name, 0)
@@ -320,12 +329,12 @@ def test_the_public_command_resumes_and_its_study_draws_without_the_extra(
     monkeypatch.setattr(peers, "VariationRegressor", lambda **given: real(width=4, lam=0.01, **given))
     flags = "--steps 150 --width 8 --jobs 1 --arms none path --path-lams 1e-3 1e-2 --tables yacht"
     command = [*flags.split(), "--irrelevant", "3", "--peers", "linear", "--out", str(tmp_path)]
-    tables.main(command)
+    tables_main(command)
     assert main(["tables", *command, "--splits", "2", "--save-networks"]) == 0
     assert "16 runs: 8 trained now" in capsys.readouterr().out
     assert len(list(tmp_path.glob("earlier/*"))) == 1
     assert list(rv.load(tmp_path / "networks/yacht-seed0.npz").columns) == list(public("yacht").columns)
-    runs = read_study(tmp_path).runs(Settings)
+    runs = read_study(tmp_path).runs(TableSettings)
     chosen = {(s.case, s.split): result["chosen"] for s, result in runs if s.method == Method("path")}
     first_rounds = {(s.case, s.split): s.strength for s, _ in runs if s.rounds > 1}
     assert first_rounds == chosen and len(chosen) == 4

@@ -1,5 +1,6 @@
 """The table study on a user's file: its splits, what each method is given, and the command."""
 
+# ruff: noqa: E402
 import csv
 import io
 from contextlib import redirect_stderr, redirect_stdout
@@ -12,15 +13,26 @@ import pytest
 pd = pytest.importorskip("pandas")
 pytest.importorskip("sklearn")
 
-from threadpoolctl import threadpool_limits  # noqa: E402
+from threadpoolctl import threadpool_limits
 
-import refvarnorm as rv  # noqa: E402
-from experiments import tables  # noqa: E402
-from experiments.studies import read_study  # noqa: E402
-from experiments.tables import PAPER, QUICK, Case, _boosting, _dependence, _peers  # noqa: E402
-from experiments.tables import __main__ as command_module  # noqa: E402
-from refvarnorm._cli import main  # noqa: E402
-from refvarnorm.estimators import RECIPE_VERSION, load_model  # noqa: E402
+import refvarnorm as rv
+from experiments.studies import read_study
+from experiments.tables import __main__ as command_module
+from experiments.tables import (
+    _boosting,
+    _dependence,
+    _peers,
+    preparation,
+)
+from experiments.tables.protocol import (
+    ALL_ROWS,
+    PAPER,
+    QUICK,
+    TABLE_ARMS,
+    Case,
+)
+from refvarnorm._cli import main
+from refvarnorm.estimators import RECIPE_VERSION, load_model
 
 
 def houses(rows=100):
@@ -40,7 +52,7 @@ def prepare(tmp_path):
     def prepared(frame, preset=QUICK, **flags):
         frame.to_csv(tmp_path / "my.csv", index=False)
         flags = {"data": str(tmp_path / "my.csv"), "target": "price"} | flags
-        p, found = tables.prepared(replace(preset, **flags), frozenset(flags))
+        p, found = preparation.prepared(replace(preset, **flags), frozenset(flags))
         return p, found["my.csv"]
 
     return prepared
@@ -143,7 +155,7 @@ def test_the_defaults_and_the_flags_that_turn_the_plain_network_on(prepare):
     ]
     assert (p.splits, p.cases, p.side_cases) == (5, [Case("my.csv")], [])
     for flags in ({"reweighted": ("adamw",)}, {"steps": 9}, {"grids": {"lams": (1.0,)}}, {"preset": PAPER}):
-        assert prepare(houses(), **flags)[0].arms == tables.TABLE_ARMS
+        assert prepare(houses(), **flags)[0].arms == TABLE_ARMS
     p, table = prepare(houses(), arms=("l2",), peers=("mlp",), splits=7, missing="drop")
     assert (p.arms, p.peers, p.splits) == (("l2",), ("mlp",), 7)
     assert len(table.y) == houses()["age"].count()
@@ -285,7 +297,7 @@ def test_the_command_answers_about_the_model_that_it_saves(session):
     _, *rows = csv.reader(first.files["columns.csv"].decode().splitlines())
     assert [name for name, _ in rows] == ["'=1+1", "a_b 5% & #1", "$x^$"]
     assert [float(share) for _, share in rows] == pytest.approx(model.feature_importances_, rel=0.01)
-    (final,) = [row for row in first.study.rows() if row["split"] == tables.ALL_ROWS]
+    (final,) = [row for row in first.study.rows() if row["split"] == ALL_ROWS]
     size, town = final["dependence"][:2]
     assert np.polyfit(size["values"], size["predictions"][0], 1)[0] == pytest.approx(10, rel=0.1)
     assert np.diff(town["predictions"][0]) == pytest.approx([100, -100], rel=0.1)

@@ -11,7 +11,7 @@ from scipy import stats
 from support import DATA
 
 from experiments.studies import Study, read_study
-from experiments.tables import ESTIMATOR, PAPER, Case, Described
+from experiments.tables.protocol import ESTIMATOR, PAPER, Case, Described
 from figures import output, tables
 from figures._statistics import Verdict
 from figures.tables._results import (

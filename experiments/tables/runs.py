@@ -10,22 +10,20 @@ from importlib import import_module
 from importlib.metadata import version
 from typing import Any
 
-import refvarnorm as rv
-
 from .._sweep import Sweep
 from ..arms import ARMS
 from ..studies import Json
 from ._networks import Trainer
-from ._protocol import ALL_ROWS, PACKAGES, Case, Protocol, Settings
+from .protocol import PACKAGES, Case, TableProtocol, TableSettings
 
 
-def run(s: Settings, tables: Mapping[str, Any]) -> Json:
+def run(s: TableSettings, tables: Mapping[str, Any]) -> Json:
     """Tune, fit and test one method on one split.
 
     Parameters
     ----------
-    s : Settings
-        As `Protocol.run` gives them.
+    s : TableSettings
+        As `TableProtocol.run` gives them.
     tables : dict
         As `prepared` gives them.
 
@@ -34,12 +32,9 @@ def run(s: Settings, tables: Mapping[str, Any]) -> Json:
     dict
         The run's result, whose entries docs/tables.md lists.
     """
-    from . import _final_fit, _peers
+    from . import _peers
 
-    table = tables[s.table]
-    if s.split == ALL_ROWS:
-        return _final_fit.result(_final_fit.fitted(table), table)
-    split = table.split(s)
+    split = tables[s.table].split(s)
     if s.arm in PACKAGES:
         import_module(PACKAGES[s.arm])  # which takes seconds, and is no part of a fit
     start = time.process_time()
@@ -57,14 +52,7 @@ def run(s: Settings, tables: Mapping[str, Any]) -> Json:
     return result
 
 
-def network(s: Settings, tables: Mapping[str, Any]) -> rv.Network:
-    """The estimator's network, fitted on all rows of the table that the settings name."""
-    from ._final_fit import fitted
-
-    return fitted(tables[s.table]).network_
-
-
-def compare(sweep: Sweep, p: Protocol, cases: list[Case]) -> None:
+def compare(sweep: Sweep, p: TableProtocol, cases: list[Case]) -> None:
     """Run every method on these cases. A reweighted run comes later, as it starts from the plain one."""
     plain = []
     for case in cases:

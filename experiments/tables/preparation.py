@@ -11,8 +11,8 @@ from refvarnorm.network import shapes
 from ..studies import Json
 from ._data import public
 from ._networks import DEPTH
-from ._protocol import FOLDS, OWN_PEERS, PACKAGES, PAPER, PEERS, PUBLIC, TABLE_ARMS, Protocol
 from ._sources import SOURCES, load
+from .protocol import FOLDS, OWN_PEERS, PACKAGES, PAPER, PEERS, PUBLIC, TABLE_ARMS, TableProtocol
 
 INSTALL = "pip install '.[tables]'"
 INSTALL_UNSEEN = "pip install '.[unseen]'"
@@ -20,7 +20,7 @@ FILE_FLAGS = {"target", "task", "ignore", "text", "missing", "decimal", "encodin
 NETWORK_FLAGS = {"reweighted", "rounds", "width", "steps", "batch_size", "lr"}
 
 
-def check_flags(p: Protocol, given: frozenset[str]) -> None:
+def check_flags(p: TableProtocol, given: frozenset[str]) -> None:
     """Refuse what cannot work, before any file is read or any network trained."""
     if "data" not in given and given & FILE_FLAGS:
         raise ValueError(f"--{min(given & FILE_FLAGS)} describes a file of yours; give --data FILE too")
@@ -43,7 +43,7 @@ def check_flags(p: Protocol, given: frozenset[str]) -> None:
         raise ValueError(f"--width {p.width} is too large: {error}") from None
 
 
-def for_own_table(p: Protocol, given: frozenset[str]) -> Protocol:
+def for_own_table(p: TableProtocol, given: frozenset[str]) -> TableProtocol:
     """The defaults for a user's table, which compare the estimator with its peers.
 
     The plain network runs too under the paper's preset, or if a flag says how to train it.
@@ -64,7 +64,7 @@ def for_own_table(p: Protocol, given: frozenset[str]) -> Protocol:
     return replace(p, data=name, tables=(name,), folds=FOLDS, **changes)
 
 
-def with_installed_peers(p: Protocol, given: frozenset[str]) -> Protocol:
+def with_installed_peers(p: TableProtocol, given: frozenset[str]) -> TableProtocol:
     """A peer that the user named must be installed. One of the preset's is left out, and named as not run."""
     absent = tuple(peer for peer in p.peers if peer in PACKAGES and not find_spec(PACKAGES[peer]))
     for peer in absent:
@@ -75,18 +75,18 @@ def with_installed_peers(p: Protocol, given: frozenset[str]) -> Protocol:
     return replace(p, peers=installed, not_installed=absent)
 
 
-def prepared(p: Protocol, given: frozenset[str]) -> tuple[Protocol, dict[str, Any]]:
+def prepared(p: TableProtocol, given: frozenset[str]) -> tuple[TableProtocol, dict[str, Any]]:
     """Load the tables, and fit the protocol to them. For a user's file, print what was read.
 
     Parameters
     ----------
-    p : Protocol
+    p : TableProtocol
     given : frozenset of str
         The fields that the user has set, which stay as they are. A user's file is read if "data" is one.
 
     Returns
     -------
-    protocol : Protocol
+    protocol : TableProtocol
     tables : dict
         Each table by its name, as `run` and `network` take them.
 

@@ -9,7 +9,14 @@ from dataclasses import replace
 import numpy as np
 
 from .._sweep import Sweep
-from ._protocol import BaseSettings, Protocol, Settings, k_max_searches, penalty_sweep, rescaling_runs
+from .protocol import (
+    NetworkSettings,
+    SineProtocol,
+    SineSettings,
+    k_max_searches,
+    penalty_sweep,
+    rescaling_runs,
+)
 
 LEARNED = 0.9  # the held-out R² at which a frequency counts as learned
 
@@ -26,19 +33,8 @@ def bracket(r2: R2ByK) -> tuple[float | None, float | None]:
     return learned, None
 
 
-def next_k(r2: R2ByK, p: Protocol) -> float | None:
-    """The frequency that a search tries next, or None if the search is over.
-
-    Parameters
-    ----------
-    r2 : dict
-        The R² at each k tried so far, or None where the run diverged.
-    p : Protocol
-
-    Returns
-    -------
-    float or None
-    """
+def next_k(r2: R2ByK, p: SineProtocol) -> float | None:
+    """The frequency that a search tries next, or None if the search is over."""
     learned, failed = bracket(r2)
     if failed is None:
         untried = [k for k in p.ks if k not in r2]
@@ -54,7 +50,7 @@ def next_k(r2: R2ByK, p: Protocol) -> float | None:
     return None if k in r2 else k
 
 
-def reachable(p: Protocol) -> list[float]:
+def reachable(p: SineProtocol) -> list[float]:
     """Every k that a run might need, wherever its search first fails."""
     ks = set(p.sweep_ks)
     ks.update(settings.k for settings in rescaling_runs(p))
@@ -66,14 +62,14 @@ def reachable(p: Protocol) -> list[float]:
     return sorted(ks)
 
 
-def run_searches(sweep: Sweep, p: Protocol, keys: dict[float, str]) -> dict[BaseSettings, R2ByK]:
+def run_searches(sweep: Sweep, p: SineProtocol, keys: dict[float, str]) -> dict[SineSettings, R2ByK]:
     """Run the whole study in rounds. In each, every search that is not over tries one more frequency.
 
     Parameters
     ----------
     sweep : Sweep
         It trains the runs that have no stored result.
-    p : Protocol
+    p : SineProtocol
     keys : dict
         The hash of a user's target at each k. For the sine it is empty.
 
@@ -82,7 +78,7 @@ def run_searches(sweep: Sweep, p: Protocol, keys: dict[float, str]) -> dict[Base
     dict
         Under the settings of each search, the R² at each k that it tried.
     """
-    found: dict[BaseSettings, R2ByK] = {search: {} for search in k_max_searches(p)}
+    found: dict[SineSettings, R2ByK] = {search: {} for search in k_max_searches(p)}
     single_runs = [*penalty_sweep(p), *rescaling_runs(p)]  # These need no search, and join the first round.
     while True:
         tries = next_tries(found, p)
@@ -96,7 +92,7 @@ def run_searches(sweep: Sweep, p: Protocol, keys: dict[float, str]) -> dict[Base
         single_runs = []
 
 
-def next_tries(found: dict[BaseSettings, R2ByK], protocol: Protocol) -> dict[BaseSettings, BaseSettings]:
+def next_tries(found: dict[SineSettings, R2ByK], protocol: SineProtocol) -> dict[SineSettings, SineSettings]:
     """The next run of each search that is not over."""
     tries = {}
     for search, r2 in found.items():
@@ -106,18 +102,18 @@ def next_tries(found: dict[BaseSettings, R2ByK], protocol: Protocol) -> dict[Bas
     return tries
 
 
-def expected_later_tries(r2: R2ByK, protocol: Protocol) -> int:
+def expected_later_tries(r2: R2ByK, protocol: SineProtocol) -> int:
     """A guess for the progress bar: a search usually takes one try fewer than it may."""
     usual = len(protocol.ks) + protocol.refine - 1
     after_this_round = len(r2) + 1
     return max(0, usual - after_this_round)
 
 
-def networks_to_save(found: dict[BaseSettings, R2ByK]) -> dict[Settings, str]:
+def networks_to_save(found: dict[SineSettings, R2ByK]) -> dict[NetworkSettings, str]:
     """A file name for each budget run, at the largest k that it learned, or else the smallest tried."""
     names = {}
     for search, r2 in found.items():
-        if not isinstance(search, Settings) or search.part != "budget":
+        if not isinstance(search, NetworkSettings) or search.part != "budget":
             continue
         learned, _ = bracket(r2)
         k = min(r2) if learned is None else learned

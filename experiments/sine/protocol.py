@@ -34,7 +34,7 @@ DEFAULT_BACKEND = "numba"
 
 
 @dataclass(frozen=True, kw_only=True)
-class BaseSettings(studies.Settings):
+class SineSettings(studies.Settings):
     """The settings that every run has. The convex optimum needs no others.
 
     If `arm` is "budget", then `strength` is the budget under `cost`.
@@ -53,7 +53,7 @@ class BaseSettings(studies.Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(BaseSettings):
+class NetworkSettings(SineSettings):
     """The settings of a run that trains a network."""
 
     width: int
@@ -72,7 +72,7 @@ def frequency(text: str) -> float:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Protocol(DepthProtocol):
+class SineProtocol(DepthProtocol):
     """All the choices of one sine study. Each field that is made by `flag` is a command-line flag."""
 
     additive_budgets: tuple[float, ...] = flag(positive, "V", "values at which to hold the additive V")
@@ -103,9 +103,9 @@ class Protocol(DepthProtocol):
             return [("steep", self.path_budgets[-1])]
         return list(product(SLOPES, first_and_last(self.path_budgets)))
 
-    def settings(self, part: str, cost: str, budget: float, depth: int, seed: int) -> Settings:
+    def settings(self, part: str, cost: str, budget: float, depth: int, seed: int) -> NetworkSettings:
         """The settings of a ReLU network at a budget. Every other run changes a few of them."""
-        return Settings(
+        return NetworkSettings(
             part=part,
             arm="budget",
             cost=cost,
@@ -120,8 +120,6 @@ class Protocol(DepthProtocol):
             backend=self.backend,
         )
 
-    cell = settings  # the name under which it was first released
-
     def stored(self) -> Json:
         """The default backend is left out, so that a study from before that flag is still the same study."""
         stored = super().stored()
@@ -130,7 +128,7 @@ class Protocol(DepthProtocol):
         return stored
 
 
-PAPER = Protocol(
+PAPER = SineProtocol(
     preset="paper",
     activations=("relu", "gelu", "silu"),
     depths=(2, 4, 8),
@@ -163,23 +161,23 @@ QUICK = replace(
 )
 
 
-def k_max_searches(p: Protocol) -> list[BaseSettings]:
+def k_max_searches(p: SineProtocol) -> list[SineSettings]:
     """The settings for which the study wants k_max. None has a k yet."""
-    searches: list[BaseSettings] = []
+    searches: list[SineSettings] = []
     for seed, cost in product(p.seeds, COSTS):
         searches += at_budgets(p, cost, seed)
         searches += with_doubled_steps(p, cost, seed)
     for seed in p.seeds:
         searches += other_controls(p, seed)
     for budget in p.path_budgets:
-        optimum = BaseSettings(
+        optimum = SineSettings(
             part="convex", arm="budget", cost="path", strength=budget, activation="relu", depth=1, steps=1
         )
         searches.append(optimum)
     return searches
 
 
-def at_budgets(protocol: Protocol, cost: str, seed: int) -> list[Settings]:
+def at_budgets(protocol: SineProtocol, cost: str, seed: int) -> list[NetworkSettings]:
     """Every activation and depth, at every budget under this cost."""
     searches = []
     for activation, depth, budget in product(protocol.activations, protocol.depths, protocol.budgets(cost)):
@@ -188,7 +186,7 @@ def at_budgets(protocol: Protocol, cost: str, seed: int) -> list[Settings]:
     return searches
 
 
-def with_doubled_steps(protocol: Protocol, cost: str, seed: int) -> list[Settings]:
+def with_doubled_steps(protocol: SineProtocol, cost: str, seed: int) -> list[NetworkSettings]:
     """ReLU at the largest budget: the shallowest network, and under the path cost the deepest too."""
     depths = first_and_last(protocol.depths) if cost == "path" else [protocol.depths[0]]
     searches = []
@@ -198,7 +196,7 @@ def with_doubled_steps(protocol: Protocol, cost: str, seed: int) -> list[Setting
     return searches
 
 
-def other_controls(protocol: Protocol, seed: int) -> list[Settings]:
+def other_controls(protocol: SineProtocol, seed: int) -> list[NetworkSettings]:
     """Depth 1 at each path budget. Then, at each depth, the controls on slope and ReLU with no budget."""
     searches = [protocol.settings("shallow", "path", budget, 1, seed) for budget in protocol.path_budgets]
     for depth in protocol.depths:
@@ -210,9 +208,9 @@ def other_controls(protocol: Protocol, seed: int) -> list[Settings]:
     return searches
 
 
-def penalty_sweep(p: Protocol) -> list[BaseSettings]:
+def penalty_sweep(p: SineProtocol) -> list[SineSettings]:
     """The runs of the λ sweep: each regulariser at each of its strengths, at fixed frequencies."""
-    runs: list[BaseSettings] = []
+    runs: list[SineSettings] = []
     for seed, activation, depth, k, arm in product(p.seeds, p.activations, p.depths, p.sweep_ks, p.arms):
         for strength in p.strengths(arm):
             settings = p.settings("sweep", "additive", strength, depth, seed)
@@ -220,7 +218,7 @@ def penalty_sweep(p: Protocol) -> list[BaseSettings]:
     return runs
 
 
-def rescaling_runs(p: Protocol) -> list[Settings]:
+def rescaling_runs(p: SineProtocol) -> list[NetworkSettings]:
     """For each seed, a network that is rescaled to the smallest additive budget, and one trained there."""
     if not p.witness_k:
         return []

@@ -15,10 +15,9 @@ from ..protocols import DepthProtocol, flag, whole
 # Methods of this study alone, which `with_search` adds where they are needed.
 CONTROLS = {
     # No regulariser, but the initialisation that the path penalty has.
-    "none_identity": Arm("none, path's start", near_identity=ARMS["path"].near_identity),
+    "none_identity": Arm("none, near identity", near_identity=ARMS["path"].near_identity),
     # No regulariser, and the whole schedule in fewer steps: its strength divides their number.
-    # It does not stop by validation loss, whatever its label suggests. A released macro prints that label.
-    "stopped": Arm("early stopping", "stops", (3.0, 10.0, 30.0)),
+    "stopped": Arm("shortened schedule", "stops", (3.0, 10.0, 30.0)),
 }
 EVERY_ARM = ARMS | CONTROLS
 
@@ -41,7 +40,7 @@ class Cell(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(studies.Settings):
+class ImageSettings(studies.Settings):
     """All that decides the result of one run.
 
     Attributes
@@ -101,7 +100,7 @@ def share(text: str) -> float:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Protocol(DepthProtocol):
+class ImageProtocol(DepthProtocol):
     """What one image study does. `fitted` sets the attributes below, and flags set the others.
 
     Attributes
@@ -144,7 +143,7 @@ class Protocol(DepthProtocol):
             return CONTROLS[arm].strengths
         return super().strengths(arm)
 
-    def runs(self, part: str, cell: Cell, arm: str, strength: float) -> list[Settings]:
+    def runs(self, part: str, cell: Cell, arm: str, strength: float) -> list[ImageSettings]:
         """The runs of one method at one strength in one architecture: one for each seed."""
         steps = self.steps
         if arm == "stopped":
@@ -152,9 +151,10 @@ class Protocol(DepthProtocol):
         train_size = self.sweep_size if part == "sweep" else self.train_size
         # A run that trains on more images than the sweep has taken some of the validation images.
         val_size = self.val_size if train_size == self.sweep_size else 0
-        ramp = steps // 3 if EVERY_ARM[arm].cost else 0
+        # Unlike the sine study, this one raises the additive penalty gradually too.
+        ramp = steps // 3 if arm == "additive" else EVERY_ARM[arm].ramp(steps)
         return [
-            Settings(
+            ImageSettings(
                 part=part,
                 arm=arm,
                 strength=strength,
@@ -177,7 +177,7 @@ class Protocol(DepthProtocol):
         ]
 
 
-PAPER = Protocol(
+PAPER = ImageProtocol(
     preset="paper",
     data="mnist",
     arms=("none", "additive", "adamw", "l2", "path"),

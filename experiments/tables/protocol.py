@@ -52,6 +52,9 @@ RECIPE_COSTS = {
     "estimator-additive": "additive",
 }
 OWN_PEERS = ("estimator", "estimator-l2", "boosting", "linear", "constant")  # the default on a user's table
+TRAIN = 0.9  # the share of a bundled table's rows that train
+DROPPED = 0.01  # a column does not matter if it has less than this share of the largest importance
+KEEPS = (0.3, 0.1, 0.03, 0.01, 0.003)  # the shares of the weights that pruning leaves
 FOLDS = 5  # of the cross-validation on a user's table
 ALL_ROWS = -1  # in place of a split's number: the final fit, which trains on every row and tests on none
 
@@ -82,7 +85,7 @@ ESTIMATOR = Method("estimator")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(studies.Settings):
+class TableSettings(studies.Settings):
     """One method on one split of one case.
 
     A run tunes its own strength. So `strength` is 0, except in a reweighted run, where it is the strength
@@ -137,7 +140,7 @@ class Described:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Protocol(protocols.Protocol):
+class TableProtocol(protocols.Protocol):
     """The whole study. docs/tables.md explains each setting."""
 
     data: str = flag(str, "FILE", "your own table, as CSV with a header row", "")
@@ -226,7 +229,7 @@ class Protocol(protocols.Protocol):
         peers = [Method(peer) for peer in self.peers]
         return plain + reweighted + peers
 
-    def kept(self, table: str) -> Settings:
+    def kept(self, table: str) -> TableSettings:
         """The settings of the final fit, whose model is saved."""
         return self.run(Case(table), ESTIMATOR.name, ALL_ROWS)
 
@@ -242,10 +245,10 @@ class Protocol(protocols.Protocol):
             return min(self.splits, self.mlp_splits)
         return self.splits
 
-    def run(self, case: Case, name: str, split: int) -> Settings:
+    def run(self, case: Case, name: str, split: int) -> TableSettings:
         """The settings of one run. They are its key, so they hold only what this method uses."""
         about = self.about(case.table)
-        settings = Settings(
+        settings = TableSettings(
             arm=name,
             strength=0.0,
             steps=0,
@@ -276,7 +279,7 @@ class Protocol(protocols.Protocol):
 
 # The weakest strength of each arm's grid.
 GRIDS = {"additive": 3e-5, "adamw": 3e-4, "l2": 1e-5, "lasso": 3e-6, "path": 3e-6}
-PAPER = Protocol(
+PAPER = TableProtocol(
     preset="paper",
     grids={ARMS[arm].grid: half_decades(weakest) for arm, weakest in GRIDS.items()},
     reweighted=("l2", "lasso", "path"),
