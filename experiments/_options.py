@@ -1,5 +1,6 @@
 """An experiment's command line: a preset, flags that override it, and where the runs go."""
 
+import os
 import shlex
 import sys
 from collections.abc import Sequence
@@ -25,6 +26,7 @@ class Command:
     jobs: int | None
     scheduler: str | None
     save_networks: bool
+    reads: tuple[str, ...] = ()  # the files that its flags name
 
 
 def parse(name: str, about: str | None, presets: Sequence[P], argv: list[str] | None) -> tuple[P, Command]:
@@ -41,8 +43,10 @@ def parse(name: str, about: str | None, presets: Sequence[P], argv: list[str] | 
     protocol = replace(preset, grids={**preset.grids, **grids}, **changes)
 
     text = f"{parser.prog} {shlex.join(argv)}".strip()
+    paths = [os.path.expanduser(value) for value in changes.values() if isinstance(value, str)]
+    reads = tuple(filter(os.path.isfile, paths))
     return protocol, Command(
-        text, frozenset(changes), args.out, args.jobs, args.scheduler, args.save_networks
+        text, frozenset(changes), args.out, args.jobs, args.scheduler, args.save_networks, reads
     )
 
 

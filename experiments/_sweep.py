@@ -9,14 +9,13 @@ from typing import Any
 
 from tqdm import tqdm
 
-import refvarnorm as rv
 from refvarnorm.commands import note
 
 from ._options import Command
 from .protocols import Protocol
-from .runner import fingerprints, workers
-from .runner import folder as _folder
-from .studies import Json, Run, S, Settings, Study, digest, read_record, write_record
+from .runner import fingerprints, ledger, workers
+from .runner.folder import NETWORKS, begin, finish, require_room, write_network
+from .studies import Json, Run, S, Settings, Study, digest, key_of, run_key, write_record
 
 BAR = "{percentage:3.0f}%|{bar}| {desc} [{elapsed} gone, {remaining} left]"
 
@@ -29,7 +28,7 @@ class Sweep:
     folder: Path
     mapper: workers.Mapper
     bar: tqdm
-    earlier: dict[str, Json]  # the records that the folder held at the start, by the digest of their settings
+    saved: dict[str, Json]  # the records that the folder holds, by their keys
     records: dict[Settings, Json] = field(default_factory=dict)
     trained: int = 0
     edit_noted: bool = False
@@ -46,6 +45,7 @@ class Sweep:
         with closing(train(self.mapper, missing)) as finished:
             for settings, record in finished:
                 write_record(self.folder, record)
+                self.saved[key_of(record)] = record
                 found[settings] = record
                 self.trained += 1
                 self.bar.set_description_str(f"{self.trained} runs", refresh=False)
@@ -58,16 +58,15 @@ class Sweep:
 
     def stored(self, settings: Settings) -> Json | None:
         """The record of this run, if the folder has one that today's code would give again."""
-        return read_record(self.folder, workers.NUMERICS, settings.stored(), fingerprints.changes(settings))
+        return self.saved.get(run_key(workers.NUMERICS, settings.stored(), fingerprints.changes(settings)))
 
     def note_edit(self, missing: Sequence[Settings]) -> None:
         """Say once why runs that the folder holds are trained again, if an edit is the reason."""
+        by_settings = {digest(record["settings"]): record for record in self.saved.values()}
         for settings in missing:
-            record = self.earlier.get(digest(settings.stored()))
-            if self.edit_noted or record is None or record["numerics"] != workers.NUMERICS:
-                continue
-            part = differing_part(record, settings)
-            if part:
+            record = by_settings.get(digest(settings.stored()))
+            if record and record["numerics"] == workers.NUMERICS and not self.edit_noted:
+                part = differing_part(record, settings)
                 self.bar.clear()
                 note(f"the code now computes other values for {part}, so its runs are trained again")
                 self.edit_noted = True
@@ -107,40 +106,45 @@ def progress(text: str, total: int) -> tqdm:
 
 @contextmanager
 def sweeping(
-    experiment: str, protocol: Protocol, command: Command, folder: Path, job: workers.Job, data: Any
+    experiment: str,
+    protocol: Protocol,
+    command: Command,
+    folder: Path,
+    job: workers.Job,
+    data: Any,
+    writes: Sequence[str] = (),
 ) -> Iterator[Sweep]:
-    """A Sweep that calls job(settings, data). When the block ends, its study is complete and written."""
+    """A Sweep that calls job(settings, data). When the block ends, its study is complete and written.
+
+    `writes` names any further files that the experiment will put in the folder, so that a user's file of such
+    a name is refused before the training.
+    """
     study = Study(experiment, command.text, protocol.stored(), [], complete=False)
     fingerprints.forget()
-
-    with pool(command, job, data) as mapper:
-        earlier = {digest(record["settings"]): record for record in _folder.begin(folder, study)}
+    with pool(command, job, data) as mapper, ledger.locked(folder):
+        require_room(folder, experiment, writes, command.reads)
+        saved = begin(folder, study)
         with progress("compiling", 1) as bar:
-            sweep = Sweep(study, folder, mapper, bar, earlier)
+            sweep = Sweep(study, folder, mapper, bar, saved)
             try:
                 yield sweep
-            except KeyboardInterrupt:
-                raise KeyboardInterrupt(workers.LOST) from None
-
-    study.records = list(sweep.records.values())
-    study.complete = True
-    _folder.finish(folder, study)
+            except KeyboardInterrupt as interrupt:
+                interrupt.args = (workers.LOST,)
+                raise
+        study.records = list(sweep.records.values())
+        study.complete = True
+        finish(folder, study)
     print(f"{len(study.records)} runs: {sweep.trained} trained now, the rest read from {folder}\n")
 
 
 def save_networks(
     chosen: Mapping[S, str], command: Command, folder: Path, job: workers.Job, data: Any
 ) -> None:
-    """Train these settings again, which gives the same bits. Each has a name that ends in -seedN."""
-    out = folder / _folder.NETWORKS
-    out.mkdir(exist_ok=True)
-    paths = {settings: out / f"{name}.npz" for settings, name in chosen.items()}
-    with pool(command, job, data) as mapper, progress("networks", len(paths)) as bar:
-        for settings, record in train(mapper, list(paths)):
-            rv.save(record["result"], paths[settings])
+    """Train these settings again, which gives the same bits, and save each network under its name."""
+    names = {settings: f"{NETWORKS}/{name}.npz" for settings, name in chosen.items()}
+    with ledger.locked(folder), pool(command, job, data) as mapper, progress("networks", len(names)) as bar:
+        ledger.require_free(folder, names.values(), ledger.read(folder))
+        for settings, record in train(mapper, list(names)):
+            write_network(folder, names[settings], record["result"])
             bar.update()
-    if len(paths) == 1:
-        (path,) = paths.values()
-        print(f"The network is {path}\n")
-    else:
-        print(f"{len(paths)} networks are in {out}\n")
+    print(f"The networks are in {folder / NETWORKS}\n")

@@ -4,17 +4,17 @@ import gzip
 import hashlib
 import json
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from refvarnorm.files import atomic, read_bytes, write_text
+from refvarnorm.files import read_bytes
 
-# The newest versions, which added a record's "method". A file that has none is written in the version
-# before, so that release 0.2.0 can still read it.
+from .runner import ledger, migrations
+
 RECORD_VERSION = 2
 STUDY_VERSION = 3
 
@@ -119,20 +119,7 @@ class DamagedStudy(ValueError):
 
 
 def best_strength(runs: Iterable[Run[S]], error: Callable[[Json], float]) -> float:
-    """Choose a strength by its mean error.
-
-    Parameters
-    ----------
-    runs : iterable of Run
-        Any number of runs at each strength.
-    error : callable
-        Gives the error of a run's result.
-
-    Returns
-    -------
-    float
-        The strength whose runs have the lowest mean error. Of equals, it is the weakest.
-    """
+    """The strength whose runs have the lowest mean `error` of their results. Of equals, the weakest."""
     errors: dict[float, list[float]] = {}
     for run in runs:
         errors.setdefault(run.settings.strength, []).append(error(run.result))
@@ -154,20 +141,34 @@ def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:24]
 
 
-def record_path(folder: Path, numerics: int, settings: Json, method: Json | None = None) -> Path:
-    """Where a run's record lies. The parameters are those of `read_record`."""
-    key = [numerics, settings]
-    if method:
-        key.append(method)
-    return folder / "runs" / f"{digest(key)}.json"
+def run_key(numerics: int, settings: Json, method: Json | None) -> str:
+    """A hash of all that decides a run's result. It names the run's file."""
+    return digest([numerics, settings, method] if method else [numerics, settings])
+
+
+def key_of(record: Json) -> str:
+    return run_key(record["numerics"], record["settings"], record.get("method"))
 
 
 def write_record(folder: Path, record: Json) -> None:
     """Write one run's record into the results folder, with a checksum."""
-    version = RECORD_VERSION if "method" in record else 1
-    stored = {"format_version": version, "checksum": digest(record), "record": record}
-    path = record_path(folder, record["numerics"], record["settings"], record.get("method"))
-    write_text(path, json.dumps(stored))
+    stored = {"format_version": RECORD_VERSION, "checksum": digest(record), "record": record}
+    ledger.put(folder / "runs" / f"{key_of(record)}.json", json.dumps(stored).encode())
+
+
+def read_records(folder: Path) -> dict[str, Json]:
+    """The records that have a file in the results folder, by their keys. A damaged file is passed over."""
+    records = {}
+    for path in sorted(folder.glob(f"runs/{'[0-9a-f]' * 24}.json")):
+        try:
+            stored = dict(json.loads(path.read_bytes()))
+        except (ValueError, TypeError):
+            continue
+        refuse_newer(path, stored.get("format_version"), RECORD_VERSION)
+        record = stored.get("record")
+        if isinstance(record, dict) and stored.get("checksum") == digest(record):
+            records[key_of(record)] = record
+    return records
 
 
 def refuse_newer(path: Path, version: object, known: int) -> None:
@@ -178,82 +179,16 @@ def refuse_newer(path: Path, version: object, known: int) -> None:
         )
 
 
-def read_record(folder: Path, numerics: int, settings: Json, method: Json | None = None) -> Json | None:
-    """Look for a finished run.
-
-    Parameters
-    ----------
-    folder : Path
-        The results folder.
-    numerics : int
-        The value of `workers.NUMERICS` that the run must have been made with.
-    settings : dict
-        Its settings, as `Settings.stored` gives them.
-    method : dict, optional
-        The fingerprints of the edited parts of the method that it must have been made with.
-
-    Returns
-    -------
-    dict or None
-        The record, or None if its file is missing or damaged.
-
-    Raises
-    ------
-    ValueError
-        If the file has a newer format.
-    """
-    path = record_path(folder, numerics, settings, method)
-    record = _intact_record(path)
-    if record is None:
-        return None
-    # A file that was copied over another is intact, but is the record of another run.
-    own_path = record_path(folder, record["numerics"], record["settings"], record.get("method"))
-    return record if own_path == path else None
-
-
-def _intact_record(path: Path) -> Json | None:
-    try:
-        stored = dict(json.loads(path.read_bytes()))
-    except (FileNotFoundError, ValueError, TypeError):
-        return None
-    refuse_newer(path, stored.get("format_version"), RECORD_VERSION)
-    record = stored.get("record")
-    if not isinstance(record, dict) or stored.get("checksum") != digest(record):
-        return None
-    return record
-
-
 def write_study(folder: Path, study: Study) -> None:
     """Write the study into the results folder, with a checksum. The same study gives the same bytes."""
     content = {name: value for name, value in vars(study).items() if name != "unchecked"}
-    version = STUDY_VERSION if any("method" in record for record in study.records) else 2
-    stored = {"format_version": version, "checksum": digest(content)} | content
+    stored = {"format_version": STUDY_VERSION, "checksum": digest(content)} | content
     text = json.dumps(stored, separators=(",", ":"))
-    with atomic(folder / STUDY_FILE) as file:
-        file.write(gzip.compress(text.encode(), compresslevel=6, mtime=0))
+    ledger.put(folder / STUDY_FILE, gzip.compress(text.encode(), compresslevel=6, mtime=0))
 
 
 def read_study(folder: Path) -> Study:
-    """Read the study in a results folder.
-
-    Parameters
-    ----------
-    folder : Path
-        The folder that holds study.json.gz.
-
-    Returns
-    -------
-    Study
-
-    Raises
-    ------
-    FileNotFoundError
-        If the folder holds no study.
-    DamagedStudy
-        If the file is damaged or edited.
-    ValueError
-        If it has a newer format.
-    """
+    """The study in a results folder. One that is damaged or edited raises DamagedStudy."""
     path = folder / STUDY_FILE
     damaged = DamagedStudy(
         f"{path} is damaged or edited; to rebuild it, run its experiment with --out {folder}"
@@ -264,17 +199,12 @@ def read_study(folder: Path) -> Study:
         raise damaged from None
     version = stored.pop("format_version", None)
     refuse_newer(path, version, STUDY_VERSION)
-    try:
-        if version == 1:  # which had no checksum
-            needed = {"numerics", "settings", "result"}
-            if all(needed <= set(record) for record in stored["records"]):
-                return Study(**stored, unchecked=path)
-        elif version in (2, STUDY_VERSION):
-            checksum = stored.pop("checksum")
-            if checksum == digest(stored):
-                return Study(**stored)
-    except (KeyError, TypeError):
-        pass
+    with suppress(KeyError, TypeError):
+        if migrations.is_study_without_checksum(version, stored):
+            return Study(**stored, unchecked=path)
+        checksum = stored.pop("checksum")
+        if checksum == digest(stored):
+            return Study(**stored)
     raise damaged
 
 

@@ -1,13 +1,11 @@
 """Turn results into vector PDFs, PNG previews, booktabs tables and LaTeX macros. Nothing is trained."""
 
-import refvarnorm  # noqa: F401  (it comes first, so that Ctrl-C during the imports prints one line)
-
-# isort: split
 import argparse
 import re
 import sys
 from pathlib import Path
 
+from experiments.runner import ledger
 from experiments.studies import STUDY_FILE, Study, find, read_study
 from refvarnorm.commands import Parser, guarded
 
@@ -29,25 +27,7 @@ def inches(text: str) -> float:
 
 
 def find_studies(root: Path) -> dict[str, Study]:
-    """Read every study under a folder.
-
-    Parameters
-    ----------
-    root : Path
-        The folder, or a study's file.
-
-    Returns
-    -------
-    dict
-        The studies by name. One in a subfolder is named after that, and one in `root` after its experiment.
-
-    Raises
-    ------
-    FileNotFoundError
-        If there is no study.
-    ValueError
-        If one is damaged, unfinished or of an unknown experiment.
-    """
+    """Every study under a folder, named after its subfolder or, if it has none, after its experiment."""
     if root.name == STUDY_FILE:
         root = root.parent
     studies: dict[str, Study] = {}
@@ -87,7 +67,8 @@ def main(argv: list[str] | None = None) -> None:
     studies = find_studies(root)
     folder = root if root.is_dir() else root.parent
     out = args.out or folder / "figures"
-    output.write(studies, out, args.width, args.only)
+    with ledger.locked(out):
+        output.write(studies, out, args.width, args.only)
     if args.only:
         print(f"Wrote {', '.join(args.only)} and the macros to {out}.")
     else:

@@ -1,12 +1,12 @@
 """One look for every figure, drawn at its printed size. No TeX is needed."""
 
 import copy
+import io
 import math
 import textwrap
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import matplotlib.style
@@ -16,7 +16,6 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from experiments.arms import ARMS
-from refvarnorm.files import atomic
 
 WIDTH = 6.5  # inches: the paper's text width
 MAX_HEIGHT = 8.4  # inches, before the legend: a column of panels must still fit a page
@@ -160,10 +159,11 @@ def legend_rows(labels: list[str], width: float) -> int:
     return len(labels)
 
 
-def save(figure: Figure, folder: Path, name: str) -> None:
-    """With no date in either file, the same results give the same bytes."""
-    with atomic(folder / f"{name}.pdf") as file:
-        figure.savefig(file, format="pdf", metadata={"CreationDate": None})
+def rendered(figure: Figure, name: str) -> dict[str, bytes]:
+    """The figure's two files, by name. With no date in either, the same results give the same bytes."""
+    pdf = io.BytesIO()
+    png = io.BytesIO()
+    figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
     figure.set_layout_engine("none")  # already laid out
-    with atomic(folder / f"{name}.png") as file:
-        figure.savefig(file, format="png", dpi=170)
+    figure.savefig(png, format="png", dpi=170)
+    return {f"{name}.pdf": pdf.getvalue(), f"{name}.png": png.getvalue()}

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
+from experiments.runner import ledger
 from experiments.studies import Json, Study
-from refvarnorm.files import remove_partial_files, write_text
 
 from . import _latex, _style, tables
 from ._report import Report
@@ -133,11 +133,10 @@ def texts(reports: dict[str, Report], width: float = _style.WIDTH) -> dict[str, 
     return files
 
 
-def remove_optional(out: Path, name: str, experiment: Experiment) -> None:
-    """Delete the study's optional figures and tables, which may be those of a study that it replaced."""
-    for path in out.iterdir():
-        if re.fullmatch(rf"{re.escape(name)}-({experiment.optional})\.(pdf|png|tex)", path.name):
-            path.unlink()
+def optional_files(studies: dict[str, Study]) -> str:
+    """A regular expression for the figures and tables that may be left from a study that was replaced."""
+    stems = [f"{re.escape(name)}-({EXPERIMENTS[one.experiment].optional})" for name, one in studies.items()]
+    return rf"({'|'.join(stems)})\.(pdf|png|tex)"
 
 
 def draw(studies: dict[str, Study], reports: dict[str, Report], width: float) -> dict[str, Figure]:
@@ -230,21 +229,17 @@ def write(studies: dict[str, Study], out: Path, width: float, only: Sequence[str
         figures = draw(studies, reports, width)
         if only:
             figures, files = _selected(figures, files, only)
-        out.mkdir(parents=True, exist_ok=True)
-        remove_partial_files(out)
-        if not only:
-            for name, study in studies.items():
-                remove_optional(out, name, EXPERIMENTS[study.experiment])
-        for name, text in files.items():
-            write_text(out / name, text)
+        contents = {name: text.encode() for name, text in files.items()}
         for name, figure in figures.items():
-            _style.save(figure, out, name)
+            contents |= _style.rendered(figure, name)
+    ledger.write(out, contents, stale="" if only else optional_files(studies))
     return reports
 
 
 def publish(study: Study, folder: Path) -> None:
     """End an experiment: write its figures into `folder`/figures, and print its tables."""
-    reports = write({study.experiment: study}, folder / "figures", _style.WIDTH)
+    with ledger.locked(folder):
+        reports = write({study.experiment: study}, folder / "figures", _style.WIDTH)
     report = reports[study.experiment]
     for table in report.tables:
         print(table.text(), end="\n\n")

@@ -3,10 +3,7 @@
 `refvarnorm.reference` states the method, and is the file to read. docs/library.md lists the public names.
 """
 
-from . import _interrupts  # noqa: F401  (it comes first, so that it also covers the slow imports)
-
-# isort: split
-from . import _migrations, conformance, datasets, diagnostics, reference  # noqa: F401
+from . import _migrations, conformance, datasets, diagnostics, reference, storage  # noqa: F401
 from .bounds import slope_bound
 from .diagnostics import gradient_variance
 from .evaluation import forward, value_and_grad, variation

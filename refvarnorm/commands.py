@@ -1,86 +1,83 @@
-"""What every command shares: a user's mistake gets one line on standard error, never a traceback."""
+"""What every command shares: a mistake gets one line, and a user's text cannot steer the terminal."""
 
 import argparse
-import codecs
 import io
 import os
+import re
+import shutil
+import signal
 import sys
-import unicodedata
+import threading
 import warnings
 from collections.abc import Callable
-from typing import Any, NoReturn
+from contextlib import ExitStack, redirect_stdout
+from typing import IO, Any, NoReturn
 
-from . import _interrupts
-
-# How signs are spelled on a terminal that cannot show them.
-SIGNS = {
-    "−": "-",
-    "–": "-",
-    "≥": ">=",
-    "≤": "<=",
-    "∞": "inf",
-    "×": "x",
-    "÷": "/",
-    "·": "*",
-    "±": "+-",
-    "²": "^2",
-    "λ": "lambda",
-    "…": "...",
-    "→": "->",
-}
+# Every control character but the tab and the line feed, and the marks that reverse the direction of text.
+CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
-def spell(error: Any) -> tuple[str, int]:
-    """An encoder's error handler, which spells out a sign that the stream cannot hold.
-
-    Parameters
-    ----------
-    error : UnicodeEncodeError
-
-    Returns
-    -------
-    replacement : str
-        The sign in ASCII, or else its Unicode name.
-    position : int
-        Where the encoder goes on.
-    """
-    sign = error.object[error.start]
-    name = unicodedata.name(sign, f"U+{ord(sign):04X}").lower()
-    return SIGNS.get(sign, f"<{name}>"), error.start + 1
+def visible(text: str) -> str:
+    """The text with each control character spelled as Python spells it."""
+    return CONTROLS.sub(lambda control: ascii(control[0])[1:-1], text)
 
 
-codecs.register_error("refvarnorm.spell", spell)
+class VisibleOutput:
+    """A stream that spells out the control characters in all that is printed."""
+
+    def __init__(self, stream: Any) -> None:
+        self.stream = stream
+
+    def write(self, text: str) -> int:
+        return self.stream.write(visible(text))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.stream, name)
+
+
+def print_data(file: IO[str]) -> None:
+    """Copy a text file to standard output. Unless that is a terminal, it arrives unchanged and in UTF-8."""
+    stream = sys.stdout
+    if isinstance(stream, VisibleOutput) and not stream.isatty():
+        stream = stream.stream
+    if isinstance(stream, io.TextIOWrapper):
+        stream.reconfigure(encoding="utf-8")
+    shutil.copyfileobj(file, stream)
+
+
+def report(kind: str, message: object) -> None:
+    print(f"{kind}:", *visible(str(message)).splitlines(), file=sys.stderr)
 
 
 def note(message: object) -> None:
     """Print the message on standard error, as one line that starts with "note:"."""
-    print("note:", *str(message).splitlines(), file=sys.stderr)
+    report("note", message)
 
 
 class Parser(argparse.ArgumentParser):
     """An ArgumentParser that reports a mistake in one line, without the usage."""
 
     def error(self, message: str) -> NoReturn:
-        self.exit(2, f"error: {message} (see {self.prog} --help)\n")
+        report("error", f"{message} (see {self.prog} --help)")
+        self.exit(2)
+
+
+class Terminated(KeyboardInterrupt):
+    """SIGTERM, which ends a command as Ctrl-C does."""
+
+
+def terminate(number: int, frame: object) -> NoReturn:
+    raise Terminated
 
 
 def guarded(command: Callable[[], int | None]) -> int:
     """Run a command so that a mistake, an interruption or a UserWarning is shown as one line.
 
-    Parameters
-    ----------
-    command : callable
-        Takes no arguments, and returns an exit status, or None for 0.
-
-    Returns
-    -------
-    int
-        The command's own status, or 2 after a mistake, 130 after Ctrl-C, 141 if the output was closed,
-        and 143 after SIGTERM.
+    The result is the exit status: the command's own, or 2 after a mistake, 130 after Ctrl-C, 141 if the
+    output was closed, and 143 after SIGTERM.
     """
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="refvarnorm.spell")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     show_as_usual = warnings.showwarning
 
     def show(message: Warning | str, category: type[Warning], *place: Any) -> None:
@@ -90,18 +87,26 @@ def guarded(command: Callable[[], int | None]) -> int:
             show_as_usual(message, category, *place)
 
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), redirect_stdout(VisibleOutput(sys.stdout)), ExitStack() as at_the_end:
             warnings.showwarning = show  # type: ignore[assignment]
-            status = command() or 0
-        sys.stdout.flush()
-        return status
+            if threading.current_thread() is threading.main_thread():
+                at_the_end.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, terminate))
+            at_the_end.callback(flush_output)
+            return command() or 0
     except BrokenPipeError:  # as after `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (ValueError, OSError, FloatingPointError, MemoryError) as error:
-        lines = str(error).splitlines() or [type(error).__name__]
-        print("error:", *lines, file=sys.stderr)
+        report("error", str(error) or type(error).__name__)
         return 2
     except KeyboardInterrupt as interrupt:
-        _interrupts.report(*interrupt.args)
-        return 128 + _interrupts.received
+        print("interrupted", *interrupt.args, sep=": ", file=sys.stderr)
+        return 143 if isinstance(interrupt, Terminated) else 130
+
+
+def flush_output() -> None:
+    """Flush standard output. What cannot be written is dropped, or Python would fail on it again at exit."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise

@@ -1,9 +1,9 @@
 """Writing files whole, and reading archives without trusting them."""
 
 import gzip
+import io
 import math
 import os
-import re
 import secrets
 import shutil
 import zipfile
@@ -23,7 +23,6 @@ ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]  # by preference;
 PathLike = str | os.PathLike[str]
 
 _GZIP_MAGIC = b"\x1f\x8b"
-_PARTIAL_NAME = re.compile(r"\.[0-9a-f]{16}\.partial")  # what `atomic` calls a file until it is complete
 # Reading a damaged .npz archive can fail in any of these ways.
 _ARCHIVE_ERRORS = (
     EOFError,
@@ -56,17 +55,18 @@ def existing_file(path: Any) -> Path:
 
 
 @contextmanager
-def atomic(path: Path) -> Iterator[BinaryIO]:
+def atomic(path: Path, partial_name: str | None = None) -> Iterator[BinaryIO]:
     """Open a file that replaces `path` only once it is complete and on disk.
 
-    A file that is replaced keeps its permissions. An OSError while writing names `path`.
+    Until then it is called `partial_name`, which is random by default. A file that is replaced keeps its
+    permissions. An OSError while writing names `path`.
     """
     if path.is_dir():
         raise ValueError(f"{path} is a folder; expected the name of a file to write")
     if not path.parent.is_dir():
         raise FileNotFoundError(f"cannot write {path}: the folder {path.parent} does not exist")
     target = Path(os.path.realpath(path))  # so that a symbolic link stays one
-    partial = target.with_name(f".{secrets.token_hex(8)}.partial")
+    partial = target.with_name(partial_name or f".{secrets.token_hex(8)}.partial")
     try:
         with open(partial, "xb") as file:
             if target.exists():
@@ -84,17 +84,6 @@ def atomic(path: Path) -> Iterator[BinaryIO]:
             partial.unlink()
 
 
-def remove_partial_files(folder: Path) -> None:
-    """Delete the unfinished files that `atomic` left in this folder when its process was killed.
-
-    No other file is touched, and no subfolder is entered. A missing folder is no error. A write that is
-    under way in the folder would fail, so call this before a run starts to write there.
-    """
-    for path in folder.glob(".*.partial"):
-        if _PARTIAL_NAME.fullmatch(path.name):
-            path.unlink(missing_ok=True)
-
-
 def write_text(path: Path, text: str) -> None:
     """Write UTF-8 text, whole or not at all."""
     with atomic(path) as file:
@@ -104,7 +93,14 @@ def write_text(path: Path, text: str) -> None:
 def write_npz(path: Path, arrays: dict[str, Any]) -> None:
     """Write a compressed .npz archive, whole or not at all."""
     with atomic(path) as file:
-        np.savez_compressed(file, **arrays)
+        file.write(npz_bytes(arrays))
+
+
+def npz_bytes(arrays: dict[str, Any]) -> bytes:
+    """A compressed .npz archive. The same arrays give the same bytes."""
+    content = io.BytesIO()
+    np.savez_compressed(content, **arrays)
+    return content.getvalue()
 
 
 def read_bytes(path: Path) -> bytes:

@@ -1,10 +1,11 @@
 """The network file: an .npz of the arrays, the activation and a format version."""
 
+from typing import Any
+
 from .files import PathLike, as_path, existing_file, read_npz, write_npz
 from .network import Network, checked
 
-# Version 2 adds "columns". A network without them is written as version 1, which every release reads.
-FORMAT_VERSION = 2
+FORMAT_VERSION = 2  # which added the optional "columns"
 
 
 def save(net: Network, path: PathLike) -> None:
@@ -28,11 +29,16 @@ def save(net: Network, path: PathLike) -> None:
     --------
     >>> save(Network.random(3, 2), "net.npz")
     """
+    write_npz(as_path("path", path), members(net))
+
+
+def members(net: Network) -> dict[str, Any]:
+    """What the network's file holds."""
     net = checked(net)
-    header = {"format_version": 1, "activation": net.activation}
+    header = {"format_version": FORMAT_VERSION, "activation": net.activation}
     if net.columns is not None:
-        header |= {"format_version": FORMAT_VERSION, "columns": net.columns}
-    write_npz(as_path("path", path), header | net.arrays)
+        header["columns"] = net.columns
+    return header | net.arrays
 
 
 def load(path: PathLike) -> Network:

@@ -24,7 +24,7 @@ def run_study(protocol: ImageProtocol, command: _options.Command, out: Path | No
     protocol = fitted(protocol, data, command.given)
     folder = out or Path("results", f"{protocol.data}-{protocol.preset}")
 
-    with sweeping("images", protocol, command, folder, run, data) as sweep:
+    with sweeping("images", protocol, command, folder, run, data, writes=["history.csv"]) as sweep:
         chosen = []
         for (cell, arm), sweep_runs in search(protocol, sweep).items():
             chosen += protocol.runs("test", cell, arm, best_strength(sweep_runs, val_error))

@@ -1,6 +1,8 @@
-"""What works beneath a sweep. A study needs none of it, since `_sweep.py` calls it.
+"""What works beneath the sweep of `_sweep.py`.
 
 folder.py          the results folder, as one study follows another
+ledger.py          writing there without harm to a user's files
 workers.py         where the runs execute
 fingerprints.py    how an edit to the method is noticed
+migrations.py      the results of earlier releases
 """

@@ -2,7 +2,7 @@
 
 A fingerprint is a hash of the rounded results of a few tiny training runs. It follows behaviour and not
 source text, so a comment or a new name changes nothing. A run's key holds only the fingerprints that differ
-from those of release 0.2.0, so the results that were stored before there were fingerprints still count.
+from those in `migrations.UNKEYED`.
 """
 
 from dataclasses import replace
@@ -15,6 +15,7 @@ import refvarnorm as rv
 
 from ..arms import ARMS
 from ..studies import Settings, digest
+from .migrations import UNKEYED
 
 # Machines differ from about the fourteenth decimal on, so they almost always agree after this rounding.
 DECIMALS = 7
@@ -23,41 +24,15 @@ DECIMALS = 7
 USUAL_ACTIVATIONS = ("relu", "gelu", "silu")
 USUAL_COSTS = ("additive", "path", "lasso")
 
-# The fingerprints of release 0.2.0. Never edit or extend this table: the keys of stored results rest on it.
-RELEASED = {
-    "relu with the additive cost": "f64947c72a8684d37408b4bf",
-    "relu with the path cost": "b70cc8b130137e2e1ab62b6e",
-    "relu with the lasso cost": "c48fd8c2f6bca3211b65baf7",
-    "gelu with the additive cost": "e50c5845310122fef0d0f420",
-    "gelu with the path cost": "a0d36ef2c796a1b0463ce795",
-    "gelu with the lasso cost": "ce1a3aebf587fadc48163866",
-    "silu with the additive cost": "580e649ec7343613fd57e3fd",
-    "silu with the path cost": "3f1a200f94c5ab09b51ae150",
-    "silu with the lasso cost": "01ea5878a231d6356efda35c",
-    "steep_relu with the additive cost": "32dcb4a18ef86102f555bb14",
-    "steep_relu with the path cost": "d9d0e05fdb95ffa86c5f63b8",
-    "steep_relu with the lasso cost": "2f664d43cf5cd0d5734209d4",
-    "gentle_gelu with the additive cost": "a47254140351fca4da3903c5",
-    "gentle_gelu with the path cost": "96b9a98a065eb94a8ffd5052",
-    "gentle_gelu with the lasso cost": "94ac0b1eb34f6817228b21be",
-    "the arm none": "17bb1fbd9a7b72ea23b66450",
-    "the arm additive": "a7fc0113981fb1b402e2e79b",
-    "the arm adamw": "17bb1fbd9a7b72ea23b66450",
-    "the arm l2": "9787069ab128ff3ff2182ca2",
-    "the arm path": "245afc96b6c87c26e39be67f",
-    "the arm adamw_identity": "1a40bc7f05a29c69c006227d",
-    "the arm lasso": "07d53a09cea03d126ce703df",
-}
-
 
 def changes(settings: Settings) -> dict[str, str]:
-    """The fingerprints of the parts that this run uses, leaving out those that are as they were released."""
+    """The fingerprints of the parts that this run uses, leaving out those that no key holds."""
     found = {}
     for activation, cost in pairs_used(settings):
         found[pair_name(activation, cost)] = pair_fingerprint(activation, cost)
     if settings.arm in ARMS:
         found[f"the arm {settings.arm}"] = arm_fingerprint(settings.arm)
-    return {part: fingerprint for part, fingerprint in found.items() if fingerprint != RELEASED.get(part)}
+    return {part: fingerprint for part, fingerprint in found.items() if fingerprint != UNKEYED.get(part)}
 
 
 def forget() -> None:

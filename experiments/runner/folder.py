@@ -1,49 +1,68 @@
 """A results folder over time. A finished study stays until its successor is complete, and is then kept."""
 
 import csv
-import hashlib
 import io
+import os
 import shlex
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
+import refvarnorm as rv
 from refvarnorm.commands import note
-from refvarnorm.files import atomic, remove_partial_files, write_text
+from refvarnorm.files import npz_bytes, read_bytes
 
 from .. import studies
 from ..studies import EARLIER, STUDY_FILE, Json, Study, digest
-from . import workers
+from . import ledger, workers
 
 NETWORKS = "networks"
 
 
-def begin(folder: Path, study: Study) -> list[Json]:
-    """Make the folder ready for this study's runs, and return the records that it already holds."""
-    if folder.is_file():
-        raise ValueError(f"--out {folder} is a file; expected a folder")
+def require_room(folder: Path, experiment: str, writes: Sequence[str], reads: Sequence[str]) -> None:
+    """Refuse, before any training, a folder in which the results would replace a file of the user's.
+
+    `writes` names the files that this experiment adds to the usual ones, and `reads` those that it was given.
+    """
+    names = ["runs.csv", *writes]
+    ledger.require_free(folder, names, ledger.read(folder))
+    for name in [*names, *ledger.own_files(folder, ".*")]:
+        path = folder / name
+        if path.exists() and any(path.samefile(given) for given in reads):
+            raise ValueError(f"{path} is both an input and one of the results; give another --out")
+    if (folder / STUDY_FILE).is_symlink():
+        raise ledger.not_ours(folder / STUDY_FILE)
+    for name in ("figures", NETWORKS, EARLIER):
+        if os.path.lexists(folder / name) and not (folder / name).is_dir():
+            raise ledger.not_ours(folder / name)
+
+    # Which figures there will be is not known yet. Expect those that were drawn here before, or else any.
+    figures = folder / "figures"
+    drawn = ledger.read(figures)
+    expected = ["macros.tex", "costs.pdf", "costs.png"]
+    for path in figures.glob(f"{experiment}-*"):
+        if path.suffix in (".pdf", ".png", ".tex") and (path.name in drawn or not drawn):
+            expected.append(path.name)
+    ledger.require_free(figures, expected, drawn)
+
+
+def begin(folder: Path, study: Study) -> dict[str, Json]:
+    """Make the folder ready for this study's runs, and return the records that it holds, by their keys."""
     before = predecessor(folder, study)
-    (folder / "runs").mkdir(parents=True, exist_ok=True)
-    for written in (folder, folder / "runs", folder / NETWORKS, *folder.glob(f"{EARLIER}/*")):
-        remove_partial_files(written)
+    records = studies.read_records(folder)
+    ledger.write(folder, {})  # so that the ledger is there before the study
+    latest = before.records if before else records.values()
+    if latest and all(record["numerics"] != workers.NUMERICS for record in latest):
+        note(f"the runs in {folder} are not reused, because another release trained them differently")
     if before is None:
         studies.write_study(folder, study)
-        found = map(studies._intact_record, sorted(folder.glob("runs/*.json")))
-        records = [record for record in found if record is not None]
-    else:
-        records = before.records
-        unpack(folder, records)
-    if records and all(record["numerics"] != workers.NUMERICS for record in records):
-        release = records[0].get("libraries", {}).get("refvarnorm", "of another release")
-        note(f"the runs in {folder} are not reused, because refvarnorm {release} trained them differently")
-    return records
-
-
-def unpack(folder: Path, records: list[Json]) -> None:
-    """Give each reusable record a file of its own, since the study may hold the only copy."""
-    for record in records:
-        if record["numerics"] != workers.NUMERICS:
-            continue
-        if not studies.read_record(folder, workers.NUMERICS, record["settings"], record.get("method")):
+        return records
+    for record in before.records:
+        # The study may hold the only copy of a record, which must outlive it.
+        if studies.key_of(record) not in records and record["numerics"] == workers.NUMERICS:
             studies.write_record(folder, record)
+        records[studies.key_of(record)] = record
+    return records
 
 
 def finish(folder: Path, study: Study) -> None:
@@ -58,13 +77,16 @@ def finish(folder: Path, study: Study) -> None:
 
 def predecessor(folder: Path, study: Study) -> Study | None:
     """The finished study that the folder holds. A damaged one is set aside."""
+    path = folder / STUDY_FILE
     try:
         before = studies.read_study(folder)
     except FileNotFoundError:
         return None
     except studies.DamagedStudy:
-        kept = keep(folder, "damaged.json.gz")
-        note(f"{folder / STUDY_FILE} is damaged or edited; it is set aside as {kept}")
+        with suppress(ValueError):  # a broken gzip stream does not show what it held
+            if b'"format_version"' not in read_bytes(path):
+                raise ledger.not_ours(path) from None
+        note(f"{path} is damaged or edited; it is set aside as {keep(folder, 'damaged.json.gz')}")
         return None
     if before.experiment != study.experiment:
         raise ValueError(f"{folder} holds the {before.experiment} experiment's study; give another --out")
@@ -74,14 +96,17 @@ def predecessor(folder: Path, study: Study) -> Study | None:
 def keep(folder: Path, name: str) -> Path:
     """Copy the study file to a folder that is named after its content, and move its networks there."""
     content = (folder / STUDY_FILE).read_bytes()
-    destination = folder / EARLIER / hashlib.sha256(content).hexdigest()[:12]
-    destination.mkdir(parents=True, exist_ok=True)
-    with atomic(destination / name) as file:
-        file.write(content)
-    for network in sorted((folder / NETWORKS).glob("*-seed*.npz")):
-        (destination / NETWORKS).mkdir(exist_ok=True)
-        network.replace(destination / NETWORKS / network.name)
-    return destination / name
+    destination = f"{EARLIER}/{ledger.hashed(content)}"
+    copies = {f"{destination}/{name}": content}
+    for network in ledger.own_files(folder, f"{NETWORKS}/.*"):
+        copies[f"{destination}/{network}"] = (folder / network).read_bytes()
+    ledger.write(folder, copies, stale=f"{NETWORKS}/.*")
+    return folder / destination / name
+
+
+def write_network(folder: Path, name: str, net: rv.Network) -> None:
+    """Save a network under a name that is relative to the results folder."""
+    ledger.write(folder, {name: npz_bytes(rv.storage.members(net))})
 
 
 def write_csv(path: Path, rows: list[Json]) -> None:
@@ -96,7 +121,7 @@ def write_csv(path: Path, rows: list[Json]) -> None:
     writer.writerow(inert(name) for name in columns)
     for row in rows:
         writer.writerow(inert(row.get(name, "")) for name in columns)
-    write_text(path, text.getvalue())
+    ledger.write(path.parent, {path.name: text.getvalue().encode()})
 
 
 def inert(cell: object) -> object:

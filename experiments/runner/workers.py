@@ -39,21 +39,7 @@ LOST = "finished runs are saved, and the same command carries on"
 
 
 def execute(job: Job, settings: Settings, data: Any) -> Json:
-    """Do one run, on one thread.
-
-    Parameters
-    ----------
-    job : callable
-        Takes the settings and the data, and returns a dict of results or a network.
-    settings : Settings
-    data : object
-        Whatever the job needs besides the settings.
-
-    Returns
-    -------
-    dict
-        The run's record, as docs/files.md describes it.
-    """
+    """Do one run, on one thread, and return its record."""
     threadpool_limits(1)
     result = job(settings, data)
     if not isinstance(result, rv.Network):
@@ -104,20 +90,7 @@ def _prepare_worker(parent: int) -> None:
 
 @contextmanager
 def local(job: Job, data: Any, jobs: int | None) -> Iterator[Mapper]:
-    """Run on this machine.
-
-    Parameters
-    ----------
-    job, data
-        As in `execute`.
-    jobs : int or None
-        The number of processes, or None for one for each core. With 1, the caller's own process is used.
-
-    Yields
-    ------
-    callable
-        The mapper. It raises ChildProcessError if a worker is killed.
-    """
+    """Run in `jobs` processes, or in one for each core if that is None. With 1, it is the caller's own."""
 
     def mapper(runs: Sequence[Settings]) -> Generator[Json, None, None]:
         try:
@@ -143,25 +116,7 @@ def local(job: Job, data: Any, jobs: int | None) -> Iterator[Mapper]:
 
 @contextmanager
 def cluster(job: Job, data: Any, address: str) -> Iterator[Mapper]:
-    """Run on the workers of a Dask scheduler.
-
-    Parameters
-    ----------
-    job, data
-        As in `execute`.
-    address : str
-        The scheduler's address.
-
-    Yields
-    ------
-    callable
-        The mapper. It raises ChildProcessError if the cluster fails.
-
-    Raises
-    ------
-    ValueError
-        If Dask is not installed, or no scheduler answers.
-    """
+    """Run on the workers of the Dask scheduler at this address."""
     try:
         import distributed
     except ImportError:

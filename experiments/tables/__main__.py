@@ -9,6 +9,7 @@ from refvarnorm.commands import guarded
 
 from .. import _options
 from .._sweep import save_networks, sweeping
+from ..runner import ledger
 from .preparation import prepared
 from .protocol import PAPER, QUICK, UNSEEN
 from .runs import compare, run
@@ -21,7 +22,8 @@ def main(argv: list[str] | None = None) -> None:
 
     name = f"{Path(p.data).stem}-table" if p.data else "tables"
     folder = command.out or Path("results", f"{name}-{p.preset}")
-    with sweeping("tables", p, command, folder, run, tables) as sweep:
+    writes = _final_fit.WRITES if p.data else ()
+    with sweeping("tables", p, command, folder, run, tables, writes) as sweep:
         compare(sweep, p, p.cases)
         compare(sweep, p, p.side_cases)
         if p.data:
@@ -29,7 +31,7 @@ def main(argv: list[str] | None = None) -> None:
     if p.data:
         _final_fit.write_files(fitted_file, folder)
     else:
-        (folder / "columns.csv").unlink(missing_ok=True)  # of a user's table, whose study this one replaced
+        ledger.write(folder, {}, stale=r"columns\.csv")  # of a user's table, whose study this one replaced
         if command.save_networks:
             names = {p.kept(table): f"{table}-seed0" for table in p.tables}
             save_networks(names, command, folder, _final_fit.network, tables)

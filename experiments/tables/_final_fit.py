@@ -1,6 +1,5 @@
 """The estimator on all rows of a table. One fit gives both a result and the files that a user keeps."""
 
-import hashlib
 from collections.abc import Generator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,12 +9,11 @@ import pandas as pd
 import refvarnorm as rv
 from refvarnorm.commands import note
 from refvarnorm.estimators import load_model
-from refvarnorm.files import atomic
 
 from .. import studies
 from .._sweep import Sweep
-from ..runner import workers
-from ..runner.folder import NETWORKS, write_csv
+from ..runner import ledger, workers
+from ..runner.folder import NETWORKS, write_csv, write_network
 from ..studies import EARLIER, Json
 from ._data import PublicTable
 from ._dependence import dependence
@@ -25,6 +23,8 @@ from .protocol import TableSettings
 
 MODEL_FILE = "model.npz"
 COLUMNS_FILE = "columns.csv"
+NETWORK_FILE = f"{NETWORKS}/estimator-seed0.npz"
+WRITES = (MODEL_FILE, COLUMNS_FILE, NETWORK_FILE)
 
 
 def fitted(table: PublicTable | OwnTable, threads: int | None = None) -> Any:
@@ -72,26 +72,16 @@ def run_here(sweep: Sweep, settings: TableSettings, table: OwnTable, threads: in
     return path
 
 
-def set_aside(model_file: Path) -> None:
-    """Move a model to a name that follows from its content, so that no other model replaces it."""
-    digest = hashlib.sha256(model_file.read_bytes()).hexdigest()[:12]
-    destination = model_file.parent / EARLIER / f"model-{digest}.npz"
-    destination.parent.mkdir(exist_ok=True)
-    model_file.replace(destination)
-    note(f"the earlier {MODEL_FILE} is kept as {destination}")
-
-
 def write_files(fitted_file: Path, folder: Path) -> None:
     """Write the model, its network and its importances where the user looks for them."""
     content = fitted_file.read_bytes()
-    model_file = folder / MODEL_FILE
-    if model_file.exists() and model_file.read_bytes() != content:
-        set_aside(model_file)
-    with atomic(model_file) as file:
-        file.write(content)
+    if ledger.own_files(folder, MODEL_FILE) and (earlier := (folder / MODEL_FILE).read_bytes()) != content:
+        kept = f"{EARLIER}/model-{ledger.hashed(earlier)}.npz"
+        ledger.write(folder, {kept: earlier})
+        note(f"the earlier {MODEL_FILE} is kept as {folder / kept}")
+    ledger.write(folder, {MODEL_FILE: content})
 
-    model = load_model(model_file)
-    (folder / NETWORKS).mkdir(exist_ok=True)
-    rv.save(model.network_, folder / NETWORKS / "estimator-seed0.npz")
+    model = load_model(fitted_file)
+    write_network(folder, NETWORK_FILE, model.network_)
     shares = zip(model.feature_names_in_, estimator_result(model)["importances"], strict=True)
     write_csv(folder / COLUMNS_FILE, [{"column": name, "importance": share} for name, share in shares])

@@ -4,8 +4,6 @@ import argparse
 import csv
 import gzip
 import io
-import shutil
-import sys
 import tempfile
 import zlib
 from collections.abc import Iterator
@@ -16,7 +14,7 @@ from typing import IO, Any
 
 import pandas as pd
 
-from ..commands import Parser, note
+from ..commands import Parser, note, print_data
 from ..files import atomic, existing_file
 from . import load_model
 from ._cells import MARKS, plain_number
@@ -99,9 +97,7 @@ def whole_output(out: Path | None) -> Iterator[IO[str]]:
         with tempfile.TemporaryFile("w+", encoding="utf-8", newline="") as held:
             yield held
             held.seek(0)
-            if isinstance(sys.stdout, io.TextIOWrapper):
-                sys.stdout.reconfigure(encoding="utf-8")
-            shutil.copyfileobj(held, sys.stdout)
+            print_data(held)
 
 
 def opened(path: Path) -> Any:

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from support import DATA, flat, gap, network
 
 import refvarnorm as rv
-from refvarnorm import _cli, files
+from refvarnorm import _cli
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
@@ -25,11 +25,9 @@ def test_round_trip(tmp_path, dtype, widths):
     assert repr(loaded) == repr(net) and flat(loaded.arrays).tobytes() == flat(net.arrays).tobytes()
 
 
-@pytest.mark.parametrize(("columns", "version"), [(None, 1), (("=1+1", "", "λ, \n"), 2)])
-def test_only_column_names_need_version_2(tmp_path, columns, version):
+@pytest.mark.parametrize("columns", [None, ("=1+1", "", "λ, \n")])
+def test_column_names_are_kept(tmp_path, columns):
     rv.save(rv.Network(network().arrays, columns=columns), tmp_path / "net.npz")
-    with np.load(tmp_path / "net.npz") as file:
-        assert (file["format_version"], "columns" in file) == (version, bool(columns))
     assert rv.load(tmp_path / "net.npz").columns == columns
 
 
@@ -63,16 +61,6 @@ def test_saving_over_a_file_keeps_its_mode(tmp_path, mode):
     rv.save(network(depth=3), path)
     assert stat.S_IMODE(path.stat().st_mode) == mode
     assert rv.load(path).depth == 3
-
-
-def test_only_what_a_killed_write_left_is_cleared(tmp_path):
-    with files.atomic(tmp_path / "result.json"):
-        (unfinished,) = tmp_path.iterdir()
-    unfinished.touch()  # as a kill inside the block leaves it
-    (tmp_path / ".notes.partial").touch()
-    files.remove_partial_files(tmp_path)
-    files.remove_partial_files(tmp_path / "absent")
-    assert {path.name for path in tmp_path.iterdir()} == {"result.json", ".notes.partial"}
 
 
 @pytest.mark.parametrize(

@@ -53,9 +53,8 @@ def test_a_users_text_stays_text(folder):
 
 def test_one_figure_panel_or_table_comes_with_the_macros(tmp_path):
     flags = [str(DATA / "results-v1" / "sine"), "--out", str(tmp_path), "--only"]
-    (tmp_path / ".0123456789abcdef.partial").touch()
     figures.main([*flags, "sine-amplitudes", "sine-kmax:4", "sine-sweep"])
-    assert {path.stem for path in tmp_path.iterdir()} == {
+    assert {path.stem for path in tmp_path.glob("[!.]*")} == {
         "sine-amplitudes",
         "sine-kmax-panel4",
         "sine-sweep",

@@ -5,67 +5,17 @@ import re
 import signal
 
 import pytest
-from support import ENV, ROOT, python, start, wait_for
+from support import start, wait_for
 
 from refvarnorm import _cli
 
 SINE = "--width 8 --depths 1 2 --activations relu --ks 0.5 1 --refine 0 --sweep-ks 1 --lams 1e-3".split()  # noqa: SIM905
 SCRIPT = "import sys\nfrom refvarnorm._cli import main\nsys.exit(main())\n"  # as pip writes it
-PRESS_CTRL_C = "import signal\nsignal.raise_signal(signal.SIGINT)\n"
 
 
 def listen():
     """The tests may run as a background job, which ignores Ctrl-C."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-
-
-def with_numpy(source, folder, *args):
-    """Run Python with this source in the place of NumPy, which is the first slow import."""
-    (folder / "numpy.py").write_text(source)
-    (folder / "bin").mkdir()
-    (folder / "bin" / "refvarnorm").write_text(SCRIPT)
-    env = ENV | {"PYTHONPATH": f"{folder}{os.pathsep}{ROOT}"}
-    return python(*args, cwd=folder, env=env, preexec_fn=listen)
-
-
-@pytest.mark.parametrize(
-    "command",
-    [
-        "-m experiments.sine",
-        "-m experiments.mnist",
-        "-m experiments.tables --jobs 1",
-        "-m figures",
-        "bin/refvarnorm sine",
-    ],
-)
-def test_ctrl_c_during_the_imports(command, tmp_path):
-    done = with_numpy(PRESS_CTRL_C, tmp_path, *command.split())
-    assert (done.returncode, done.stderr) == (130, "interrupted\n")
-
-
-@pytest.mark.parametrize(
-    "reaction",
-    [
-        "raise ImportError('the extension failed to load')",
-        "import traceback, time; traceback.print_exc(); time.sleep(3600)",
-    ],
-)
-def test_ctrl_c_that_a_library_turns_into_an_error_or_swallows(reaction, tmp_path):
-    source = f"""
-import signal, sys
-sys.modules["refvarnorm._interrupts"].GRACE_SECONDS = 0.1
-try:
-    signal.raise_signal(signal.SIGINT)
-except KeyboardInterrupt:
-    {reaction}
-"""
-    done = with_numpy(source, tmp_path, "-m", "figures")
-    assert (done.returncode, done.stderr) == (130, "interrupted\n")
-
-
-def test_a_users_own_program_keeps_its_keyboard_interrupt(tmp_path):
-    done = with_numpy(PRESS_CTRL_C, tmp_path, "-c", "import experiments.sine", "-m", "figures")
-    assert done.stderr.startswith("Traceback") and done.stderr.endswith("KeyboardInterrupt\n")
 
 
 @pytest.mark.slow

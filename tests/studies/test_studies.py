@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from support import DATA
 
+from experiments.runner import ledger
 from experiments.studies import STUDY_FILE, plain, read_study
 from figures import _style, output
 from refvarnorm import _cli
@@ -47,14 +48,15 @@ def test_an_edited_study_gets_one_line(source, edit, tmp_path, capsys):
     (tmp_path / STUDY_FILE).write_bytes(gzip.compress(json.dumps(study).encode()))
     assert _cli.main(["figures", str(tmp_path)]) == 2
     (line,) = capsys.readouterr().err.splitlines()
-    assert str(tmp_path / STUDY_FILE) in line and not (tmp_path / "figures").exists()
+    assert str(tmp_path / STUDY_FILE) in line and not list(tmp_path.glob("figures/*"))
 
 
 @pytest.mark.slow
 def test_no_figure_outlives_its_study(tmp_path, monkeypatch):
-    monkeypatch.setattr(_style, "save", lambda _, folder, name: (folder / f"{name}.pdf").touch())
-    for name in ("images-curves-8.pdf", "images-curves-8.png", "images-mine.pdf", "other-curves-8.pdf"):
-        (tmp_path / name).touch()
+    monkeypatch.setattr(_style, "rendered", lambda _, name: {f"{name}.pdf": b""})
+    earlier = ["images-curves-8.pdf", "images-curves-8.png", "other-curves-8.pdf"]
+    ledger.write(tmp_path, dict.fromkeys(earlier, b""))
+    (tmp_path / "images-mine.pdf").touch()
     output.write({"images": read_study(DATA / "results-v2" / "images")}, tmp_path, 6.5)
     left = {path.name for path in [*tmp_path.glob("*curves*"), *tmp_path.glob("*mine*")]}
     assert left == {"images-curves-1.pdf", "images-mine.pdf", "other-curves-8.pdf"}

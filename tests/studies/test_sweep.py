@@ -25,7 +25,7 @@ from experiments.studies import STUDY_FILE, Settings, read_study, write_record
 from figures import output
 from figures.__main__ import find_studies
 from figures._report import NAMES, Report
-from refvarnorm import _cli, datasets, files
+from refvarnorm import _cli, datasets
 
 SINE = "--width 8 --depths 1 2 --activations relu --ks 0.5 1 --refine 0 --sweep-ks 1 --lams 1e-3".split()  # noqa: SIM905
 IMAGES = "--width 16 --depths 1 --activations gelu --lams 1e-4 1e-3 --decays 1 --arms additive adamw".split()  # noqa: SIM905
@@ -90,20 +90,6 @@ def test_only_missing_damaged_or_changed_runs_are_trained(sweep, tmp_path, monke
     assert sweep("sine", tmp_path) == (total, 0)
     monkeypatch.setattr(workers, "NUMERICS", -1)
     assert sweep("sine", tmp_path) == (total, total)
-
-
-def test_the_next_run_clears_half_written_files(sweep, tmp_path, monkeypatch):
-    sweep("mnist", tmp_path)
-    with monkeypatch.context() as patch:  # as if killed just before each rename
-        patch.setattr("os.replace", lambda *_: None)
-        patch.setattr(Path, "unlink", lambda *_, **__: None)
-        for folder in ("", "runs", "networks", "earlier/0123"):
-            (tmp_path / folder).mkdir(parents=True, exist_ok=True)
-            files.write_text(tmp_path / folder / "lost.txt", "half")
-    assert len(list(tmp_path.rglob("*.partial"))) == 4
-    (tmp_path / ".mine.partial").touch()
-    sweep("mnist", tmp_path)
-    assert [path.name for path in tmp_path.rglob("*.partial")] == [".mine.partial"]
 
 
 @pytest.mark.slow
@@ -247,7 +233,7 @@ def test_a_finished_study_outlives_its_successor(sweep, tmp_path, monkeypatch, c
     assert sweep("mnist", tmp_path) == (5, 2)
     (kept,) = tmp_path.glob("earlier/*")
     why, note = sweep.notes
-    assert "not reused, because refvarnorm 0.1.0" in why
+    assert "not reused, because another release" in why
     assert note.endswith(f"python -m figures {kept}") and find_studies(kept) == {"images": first}
     assert [len(study.records) for study in find_studies(tmp_path).values()] == [5]
     assert sweep("mnist", tmp_path, "--preset", "quick") == (5, 0) and sweep.notes == []
@@ -260,7 +246,7 @@ def test_another_experiments_folder_is_refused(tmp_path, capsys):
         capsys.readouterr().err
         == f"error: {tmp_path} holds the images experiment's study; give another --out\n"
     )
-    assert [path.name for path in tmp_path.iterdir()] == [STUDY_FILE]
+    assert [path.name for path in tmp_path.glob("[!.]*")] == [STUDY_FILE]
 
 
 @pytest.mark.slow
@@ -318,7 +304,7 @@ def test_an_experiment_with_no_depth_and_a_users_column_names(tmp_path, monkeypa
         output.EXPERIMENTS, "toy", output.Experiment(lambda _: Report("toy"), lambda *_: {}, "", "")
     )
     assert _cli.main(["figures", str(tmp_path)]) == 0
-    assert [path.name for path in (tmp_path / "figures").iterdir()] == ["macros.tex"]
+    assert [path.name for path in tmp_path.glob("figures/[!.]*")] == ["macros.tex"]
 
 
 @pytest.mark.slow

@@ -1,0 +1,114 @@
+"""Writing in a folder that may hold a user's files too: one command at a time, and only over our own files.
+
+A hidden file in the folder, the ledger, has a hash of all that we wrote under each name. A file is ours for
+as long as its content has such a hash. So one that the user has edited is theirs, and so is any link.
+"""
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from refvarnorm.files import atomic
+
+from . import migrations
+
+LEDGER = ".refvarnorm.json"
+LOCK = ".refvarnorm.lock"
+PARTIAL = ".refvarnorm.partial"
+FORMAT_VERSION = 1
+
+Hashes = dict[str, list[str]]
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Make the folder, and keep other commands out of it. Blocks may nest, and a kill releases the lock."""
+    if folder.is_file():
+        raise ValueError(f"{folder} is a file; expected a folder")
+    folder.mkdir(parents=True, exist_ok=True)
+    home = folder.resolve()
+    if home.name == "figures" and (home.parent / "study.json.gz").exists():  # it is part of a results folder
+        home = home.parent
+    lock = FileLock(home / LOCK, timeout=0, is_singleton=True)
+    try:
+        held = lock.acquire()
+    except Timeout:
+        raise ValueError(f"another command is at work in {home}; wait, or give another --out") from None
+    with held:
+        yield
+
+
+def write(folder: Path, files: Mapping[str, bytes], stale: str = "") -> None:
+    """Write each content under its name, or refuse them all if one would replace a file that is not ours.
+
+    Any other file of ours whose name matches the regular expression `stale` is then deleted.
+    """
+    with locked(folder):
+        hashes = read(folder)
+        for name, content in files.items():
+            hashes[name] = sorted({*hashes.get(name, ()), hashed(content)})
+        require_free(folder, files, hashes)
+        # The ledger comes first and keeps its older hashes, so that it is true wherever a kill strikes.
+        stored = {"format_version": FORMAT_VERSION, "hashes": hashes}
+        put(folder / LEDGER, json.dumps(stored, sort_keys=True).encode())
+
+        for name, content in files.items():
+            put(folder / name, content)
+        for name in own_files(folder, stale):
+            if name not in files:
+                (folder / name).unlink()
+
+
+def require_free(folder: Path, names: Iterable[str], hashes: Hashes) -> None:
+    """Refuse these names if a file that is not ours has one. `hashes` is what `read` gives."""
+    for name in names:
+        path = folder / name
+        if os.path.lexists(path) and not is_ours(path, hashes.get(name, [])):
+            raise not_ours(path)
+
+
+def own_files(folder: Path, pattern: str) -> list[str]:
+    """The names of our files in the folder that match a regular expression."""
+    matching = {name: hashes for name, hashes in read(folder).items() if re.fullmatch(pattern, name)}
+    return [name for name, hashes in matching.items() if is_ours(folder / name, hashes)]
+
+
+def put(path: Path, content: bytes) -> None:
+    """Write a file with no look at the ledger, as suits one that has its own checksum. Hold the lock."""
+    if path.is_symlink():
+        raise not_ours(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # There is one writer, so every unfinished file can have one name. The next write clears what a kill left.
+    (path.parent / PARTIAL).unlink(missing_ok=True)
+    with atomic(path, PARTIAL) as file:
+        file.write(content)
+
+
+def read(folder: Path) -> Hashes:
+    """The hashes under each name. If the ledger is missing or damaged, our files are told by their form."""
+    with suppress(FileNotFoundError, ValueError, LookupError, TypeError):
+        return dict(json.loads((folder / LEDGER).read_bytes())["hashes"])
+    hashes: Hashes = {}
+    for name, content in migrations.unlisted_files(folder):
+        hashes.setdefault(name, []).append(hashed(content))
+    return hashes
+
+
+def is_ours(path: Path, hashes: list[str]) -> bool:
+    return bool(hashes) and path.is_file() and not path.is_symlink() and hashed(path.read_bytes()) in hashes
+
+
+def not_ours(path: Path) -> FileExistsError:
+    return FileExistsError(
+        f"{path} would be replaced, but is not as refvarnorm wrote it; move it, or give another --out"
+    )
+
+
+def hashed(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:12]

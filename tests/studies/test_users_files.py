@@ -1,0 +1,169 @@
+"""No experiment harms a file that it did not write, and no two commands share a folder."""
+
+import resource
+import shutil
+
+import pytest
+from filelock import FileLock
+from support import DATA, ROOT, python
+
+from experiments import _options
+from experiments._sweep import save_networks, sweeping
+from experiments.protocols import Protocol
+from experiments.runner import ledger
+from experiments.studies import STUDY_FILE, Settings
+from refvarnorm import Network, _cli
+
+MINE = b"x,y\n" + b"".join(b"%d,%d\n" % (i % 17, i % 13) for i in range(60))
+NETWORK = "networks/relu-depth1-none-0-seed0.npz"
+
+
+def toy(folder, steps=1):
+    """An experiment of one run, which writes every kind of file and trains nothing."""
+    protocol, command = _options.parse("toy", "", [Protocol(preset="quick")], ["--jobs=1"])
+    settings = Settings(arm="none", strength=0, steps=steps)
+    with sweeping("toy", protocol, command, folder, lambda *_: {"status": "ok"}, None) as sweep:
+        sweep.run([settings])
+    name = NETWORK.removeprefix("networks/").removesuffix(".npz")
+    save_networks({settings: name}, command, folder, lambda *_: Network.random(1, 1, 2, seed=steps), None)
+    figures = {"macros.tex": b"%d" % steps, f"toy-{steps}.pdf": b"%PDF"}
+    ledger.write(folder / "figures", figures, stale=r"toy-\d\.pdf")
+
+
+def plant(path, content=MINE):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content)
+    return path
+
+
+def refused(capsys, *argv):
+    assert _cli.main(list(map(str, argv))) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    return line
+
+
+@pytest.mark.parametrize("linked", [False, True])
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        ("sine", "runs.csv"),
+        ("sine", STUDY_FILE),
+        ("sine", "figures"),
+        ("sine", "figures/macros.tex"),
+        ("sine", "figures/sine-kmax.pdf"),
+        ("mnist", "history.csv"),
+        ("tables", "columns.csv"),
+        ("tables", "model.npz"),
+        ("tables", "networks/estimator-seed0.npz"),
+    ],
+)
+def test_a_users_file_is_refused_before_the_training(command, name, linked, tmp_path, capsys):
+    flags = []
+    if command == "tables":
+        pytest.importorskip("sklearn")
+        flags = ["--data", plant(tmp_path / "data.csv"), "--target", "y"]
+    out = tmp_path / "out"
+    path = plant(out / name)
+    if linked:
+        path.symlink_to(path.rename(tmp_path / "elsewhere"))
+    assert f"{path} would be replaced" in refused(capsys, command, *flags, "--jobs", 1, "--out", out)
+    assert path.read_bytes() == MINE and path.is_symlink() == linked and not (out / "runs").exists()
+
+
+def test_the_data_are_safe_even_if_an_experiment_wrote_them(tmp_path, monkeypatch, capsys):
+    pytest.importorskip("sklearn")
+    monkeypatch.chdir(tmp_path)
+    ledger.write(tmp_path, {"runs.csv": MINE})
+    line = refused(capsys, "tables", "--data", tmp_path / "runs.csv", "--target", "y", "--out", ".")
+    assert "runs.csv is both an input and" in line and (tmp_path / "runs.csv").read_bytes() == MINE
+
+
+@pytest.mark.parametrize("name", ["runs.csv", "figures/macros.tex", "figures/toy-1.pdf", NETWORK])
+def test_a_file_that_the_user_edited_is_theirs(name, tmp_path):
+    toy(tmp_path)
+    edited = plant(tmp_path / name, (tmp_path / name).read_bytes() + b"\nmy remark")
+    with pytest.raises(FileExistsError, match=name):
+        toy(tmp_path, steps=2)
+    assert edited.read_bytes().endswith(b"my remark")
+    edited.unlink()
+    toy(tmp_path, steps=2)
+
+
+def test_only_our_own_files_are_moved_or_deleted(tmp_path):
+    toy(tmp_path)
+    names = ["networks/mine-seed0.npz", "figures/toy-3.pdf", "history.csv", ".0123456789abcdef.partial"]
+    mine = [plant(tmp_path / name) for name in [*names, "runs/notes.json"]]
+    toy(tmp_path, steps=2)
+    assert {path.read_bytes() for path in mine} == {MINE}
+    assert not (tmp_path / "figures/toy-1.pdf").exists()
+    assert [path.name for path in tmp_path.glob("earlier/*/networks/*")] == [(tmp_path / NETWORK).name]
+
+
+@pytest.mark.parametrize("renames", range(12))
+def test_a_kill_at_any_write_leaves_a_folder_that_resumes(renames, tmp_path, monkeypatch):
+    def replace(partial, target):
+        if len(done) == renames:
+            patch.setattr("pathlib.Path.unlink", lambda *_, **__: None)  # a kill tidies nothing
+            raise SystemExit
+        done.append(partial.rename(target))
+
+    toy(tmp_path)
+    done = []
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr("os.replace", replace)
+        toy(tmp_path, steps=2)
+    toy(tmp_path, steps=2)
+    assert len(list(tmp_path.glob(f"earlier/*/{NETWORK}"))) == 1
+    assert not list(tmp_path.rglob("*.partial"))
+
+
+def test_a_folder_with_no_ledger_is_taken_over_but_not_the_users_files_in_it(tmp_path):
+    """The contents start as release 0.3.0 wrote them."""
+    shutil.copy(DATA / "own-table-0.2" / "price" / STUDY_FILE, tmp_path)
+    plant(tmp_path / "runs/model-0.npz", b"PK model")
+    ours = {
+        "runs.csv": b"arm,strength,steps\n",
+        "history.csv": b"arm,strength,activation,depth,seed,step\n",
+        "columns.csv": b"column,importance\n",
+        "model.npz": b"PK model",
+        "networks/estimator-seed0.npz": b"PK",
+        "networks/relu-depth2-path-80-k1-seed100.npz": b"PK",
+    }
+    for name, content in (ours | {"networks/mine-seed0.npz": b"PK"}).items():
+        plant(tmp_path / name, content)
+    assert sorted(ledger.own_files(tmp_path, ".*")) == sorted(ours)
+    for name in ours:
+        plant(tmp_path / name)
+    assert ledger.own_files(tmp_path, ".*") == []
+
+
+def test_a_new_clone_can_rewrite_the_papers_figures(tmp_path):
+    shutil.copytree(ROOT / "paper/generated", tmp_path / "out", ignore=shutil.ignore_patterns(".*"))
+    ledger.write(tmp_path / "out", {path.name: b"new" for path in (tmp_path / "out").iterdir()})
+    assert (tmp_path / "out/macros.tex").read_bytes() == b"new"
+
+
+@pytest.mark.parametrize("command", ["mnist --out", "figures"])
+def test_a_second_command_is_refused_at_once(command, tmp_path, capsys):
+    shutil.copy(DATA / "results-v2" / "images" / STUDY_FILE, tmp_path)
+    with FileLock(tmp_path / ledger.LOCK):
+        assert "another command is at work in" in refused(capsys, *command.split(), tmp_path)
+    assert not (tmp_path / "runs").exists() and not list(tmp_path.glob("figures/*"))
+
+
+@pytest.mark.slow
+def test_figures_spares_a_users_file_and_reports_a_full_disk_in_one_line(tmp_path, capsys):
+    def fill_the_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (8_000, 8_000))
+
+    shutil.copy(DATA / "results-v2" / "images" / STUDY_FILE, tmp_path)
+    flags = [tmp_path, "--only", "costs"]
+    mine = plant(tmp_path / "figures/costs.png")
+    assert f"{mine} would be replaced" in refused(capsys, "figures", *flags)
+    assert list(mine.parent.iterdir()) == [mine] and mine.read_bytes() == MINE
+
+    mine.unlink()
+    done = python("-m", "figures", *flags, preexec_fn=fill_the_disk)
+    (line,) = done.stderr.splitlines()
+    assert done.returncode == 2 and "cannot write" in line
+    assert not list(tmp_path.rglob("*.partial"))
