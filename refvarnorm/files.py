@@ -15,10 +15,8 @@ from tokenize import TokenError
 from typing import Any, BinaryIO
 
 import numpy as np
-from charset_normalizer import from_bytes
 
 MAX_BYTES = 2**30  # the most that any one file may hold, once decompressed
-ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]  # by preference; the last takes any bytes
 
 PathLike = str | os.PathLike[str]
 
@@ -126,13 +124,6 @@ def _read_gzip(path: Path) -> bytes:
         raise ValueError(f"{path} is a truncated gzip file; download or copy it again") from None
     except (gzip.BadGzipFile, zlib.error) as error:
         raise ValueError(f"{path} is a damaged gzip file ({error}); download or copy it again") from None
-
-
-def as_text(content: bytes) -> str:
-    """Decode with the first of `ENCODINGS` that fits."""
-    possible = from_bytes(content, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
-    preferred = min(possible, key=lambda match: ENCODINGS.index(match.encoding))
-    return str(preferred)
 
 
 def read_npz(path: Path) -> dict[str, np.ndarray]:

@@ -23,8 +23,8 @@ SHOWN = 10  # the most inputs that it lists
 
 # These only dispatch, and their modules parse their own flags.
 ELSEWHERE = {
-    "fit": ("refvarnorm.estimators._fit", "fit a model to a CSV file"),
-    "predict": ("refvarnorm.estimators._predict", "predict the rows of a CSV file with a saved model"),
+    "fit": ("refvarnorm._cli.fit", "fit a model to a CSV file"),
+    "predict": ("refvarnorm._cli.predict", "predict the rows of a CSV file with a saved model"),
     "sine": ("experiments.sine.__main__", "run the sine experiment"),
     "mnist": ("experiments.mnist.__main__", "run the image experiment"),
     "tables": ("experiments.tables.__main__", "run the table experiment, on public tables or your own"),

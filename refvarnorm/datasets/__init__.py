@@ -1,6 +1,5 @@
 """Labelled images: MNIST, Fashion-MNIST, a bundled sample, or the user's own files."""
 
-import csv
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -164,7 +163,7 @@ def read_file(path: Path) -> tuple[dict[str, np.ndarray], list[str]]:
         raise ValueError(f"{path} is one IDX file; expected the folder that holds both images and labels")
     try:
         x, y, columns = _csv.parse(content)
-    except (ValueError, csv.Error) as error:
+    except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
     return {"x_train": x, "y_train": y}, columns
 

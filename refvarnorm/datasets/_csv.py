@@ -3,22 +3,26 @@
 Where that is in doubt, the file is refused. docs/data.md gives the rules.
 """
 
+import io
 import math
 import re
 from collections import Counter
 
 import numpy as np
 
-from ._rows import LABEL_NAMES, counts_up, read_table
+from ..csv_reader.decoding import lines_of
+from ..csv_reader.numbers import to_floats
+from ..csv_reader.sheet import UNNAMED, Sheet, is_empty
 
-INDEX_NAMES = {"", "id", "index", "unnamed: 0"}
+LABEL_NAMES = {"label", "labels", "class", "target", "y", "digit", "category"}
+INDEX_NAMES = {"", "id", "index"}
 SMALLEST_IMAGE = 64  # pixels
 ADVICE = "add a header row that names the label column 'label'"
 
 
 def parse(content: bytes) -> tuple[np.ndarray, np.ndarray, list[str]]:
     """The pixels, unscaled, the labels, and the names of the pixels' columns if they have any."""
-    header, table = read_table(content)
+    header, table = read_numbers(content)
     header, table = without_row_numbers(header, table)
     if table.shape[1] < 2:
         raise ValueError("it has one column; expected a label and pixels in each row")
@@ -32,6 +36,37 @@ def parse(content: bytes) -> tuple[np.ndarray, np.ndarray, list[str]]:
         pixels.sort(key=lambda i: numbers_in(header[i]))  # pixel10 belongs after pixel9, wherever it stands
         names = [header[i] for i in pixels]
     return table[:, pixels], table[:, label], names
+
+
+def read_numbers(content: bytes) -> tuple[list[str], np.ndarray]:
+    """The names of the columns, if there are any, and the numbers under them."""
+    notices: list[str] = []  # on titles and remarks, which do not matter here
+    lines = lines_of(io.BytesIO(content), notices.append, errors="replace")
+    sheet = Sheet(lines, [*LABEL_NAMES, *(f"# {name}" for name in LABEL_NAMES)], notices.append)
+    has_header = not sheet.lacks_header()
+    for number, cells in sheet.above:
+        if not has_header and np.isfinite(to_floats(cells[:2], "point")).all():
+            raise ValueError(f"row {number} has fewer cells than the rows below it; mend or delete it")
+
+    rows = []
+    for number, cells in sheet.rows(has_header):
+        if is_empty(cells):
+            continue
+        if is_empty(cells[sheet.named_width :]):
+            cells = cells[: sheet.named_width]
+        has_commas = sheet.separator != "," and "," in "".join(cells)
+        values = to_floats(cells, "comma" if has_commas else "point")
+        faulty = ~(np.abs(values) < 1e38)  # float32 holds little more
+        faulty[sheet.named_width :] = True
+        if faulty.any():
+            i = faulty.argmax()
+            expected = "a number" if i < sheet.named_width else "no cell, as in the first row"
+            raise ValueError(f"row {number}, column {i + 1} is {cells[i][:40]!r}; expected {expected}")
+        rows.append(values.astype(np.float32))
+    if not rows:
+        raise ValueError("it holds no rows of numbers")
+    names = ["" if name.startswith(UNNAMED) else name.lstrip("# ").lower() for name in sheet.names]
+    return names[: sheet.named_width] if has_header else [], np.array(rows)
 
 
 def numbers_in(name: str) -> list[int]:
@@ -49,20 +84,16 @@ def name_pattern(name: str) -> str:
 
 def without_row_numbers(header: list[str], table: np.ndarray) -> tuple[list[str], np.ndarray]:
     """Drop a column that only numbers the rows, whether or not it has a name."""
-    if header:
-        if len(header) == table.shape[1] - 1 and counts_up(table[:, 0]):
-            header = ["", *header]  # R writes row names, and gives their column no name
-        if len(header) != table.shape[1]:
-            raise ValueError(f"the header has {len(header)} columns and the rows have {table.shape[1]}")
-        index_columns = [i for i, name in enumerate(header) if name in INDEX_NAMES]
-        if index_columns:
-            header = [name for name in header if name not in INDEX_NAMES]
-            table = np.delete(table, index_columns, axis=1)
+    index_columns = [i for i, name in enumerate(header) if name in INDEX_NAMES]
+    if index_columns:
+        header = [name for name in header if name not in INDEX_NAMES]
+        table = np.delete(table, index_columns, axis=1)
 
     n_rows, n_columns = table.shape
     has_spare_column = is_square(n_columns - 2)  # beside a square image and its label
     first_is_label = bool(header) and header[0] in LABEL_NAMES
-    if has_spare_column and not first_is_label and n_rows > 2 and counts_up(table[:, 0]):
+    counts_up = n_rows > 2 and table[0, 0] in (0, 1) and (np.diff(table[:, 0]) == 1).all()
+    if has_spare_column and counts_up and not first_is_label:
         return header[1:], table[:, 1:]
     return header, table
 

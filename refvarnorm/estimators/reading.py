@@ -5,7 +5,7 @@ since encoding them is the estimator's job.
 """
 
 import io
-import re
+import shlex
 from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,18 +13,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..files import PathLike, existing_file, read_bytes
-from ._account import category_remarks, describe, span
-from ._cells import Column, choose_decimals, end_of_data, listed, to_numbers
-from ._columns import MOST_DESCRIBED, typed
-from ._options import Options, add_arguments
-from ._sheet import FORMAT_VERSION, UNNAMED, Say, Sheet, choose_encoding, is_empty
+from .. import files
+from ..csv_reader import kinds
+from ..csv_reader.account import category_remarks, describe, span
+from ..csv_reader.column import Column, listed
+from ..csv_reader.decoding import Say, lines_of, opened
+from ..csv_reader.numbers import LARGEST, to_numbers
+from ..csv_reader.options import Options
+from ..csv_reader.sheet import UNNAMED, Sheet, is_empty
+from ..csv_reader.summaries import summary_rows
 
-__all__ = ["Options", "Table", "add_arguments", "read_table"]
+__all__ = ["Options", "Table", "read_table"]
 
 _MIN_ROWS = 20
-_IDENTIFIER = re.compile(r"Unnamed: 0(\.\d)?|(?i:(.*[ _.-])?id|index|idx|row|no\.?|#)|.*[a-z]I[Dd]")
-_FRACTION = re.compile(r"-?\d*[.,]\d*[1-9]\d*")
+_MOST_DESCRIBED = 100  # columns that get a line in the account
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,13 +61,13 @@ class Table:
     csv_format: dict[str, Any]
 
 
-def read_table(path: PathLike, options: Options) -> Table:
+def read_table(path: files.PathLike, options: Options) -> Table:
     """Read a CSV file with a header row.
 
     Parameters
     ----------
     path : str or path
-        The file, which may be compressed with gzip.
+        The file or pipe, which may be compressed with gzip.
     options : Options
         The target, and whatever the file itself cannot show.
 
@@ -89,152 +91,158 @@ def read_table(path: PathLike, options: Options) -> Table:
     0  40.5
     1  41.5
     """
-    path = existing_file(path)
-    file = io.BytesIO(read_bytes(path))
+    path = files.as_path("path", path)
     account = [f"Read {path}."]
-    try:
-        return _read(file, options, account)
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
+    with opened(path) as file:
+        if not path.is_file():
+            file = io.BytesIO(file.read(files.MAX_BYTES + 1))
+        file.seek(files.MAX_BYTES)
+        if file.read(1):
+            raise ValueError(f"it holds more than the limit of {files.MAX_BYTES:,} bytes")
+        file.seek(0)
+        sheet = Sheet(lines_of(file, account.append, options.encoding), [options.target], account.append)
+        return _read(sheet, _with_exact_names(options, sheet), account)
 
 
-def _read(file: io.BytesIO, options: Options, account: list[str]) -> Table:
+def _with_exact_names(options: Options, sheet: Sheet) -> Options:
+    """The options, with each column spelled as the header spells it."""
+    repeated = [name for name, count in Counter(sheet.names).items() if count > 1]
+    if repeated:
+        cure = sheet.describe_header() if sheet.lacks_header() else "rename them"
+        raise ValueError(f"more than one column is named {listed(repeated)}; {cure}")
+    target = sheet.named_by("--target", options.target)
+    if sheet.looks_like_data(target) and sheet.lacks_header():
+        raise ValueError(f"--target {target!r} looks like a value, not a name; {sheet.describe_header()}")
+    ignore = tuple(sheet.named_by("--ignore", name) for name in options.ignore)
+    text = tuple(sheet.named_by("--text", name) for name in options.text)
+    groups = options.groups and sheet.named_by("--groups", options.groups)
+    if target in (*ignore, groups):
+        raise ValueError(f"{'--groups' if target == groups else '--ignore'} names the target, {target!r}")
+    return replace(options, target=target, ignore=ignore, text=text, groups=groups)
+
+
+def _read(sheet: Sheet, options: Options, account: list[str]) -> Table:
     say = account.append
-    encoding = choose_encoding(file, options.encoding, say)
-    sheet = Sheet(file, encoding, [options.target], say)
-    options = _with_exact_names(options, sheet)
-    columns = _all_columns(sheet)
+    columns = sheet.columns((row for row in sheet.rows() if not is_empty(row[1])), sheet.names)
+    _require_rows(len(columns[options.target].rows))
+    numeric = kinds.number_formats(columns, options, sheet.separator)
+    _keep_data_rows(columns, numeric, options, say)
+    groups = _groups(columns.pop(options.groups), say) if options.groups else None
+    frame, formats = _typed(columns, numeric, options, say)
+    if options.missing == "drop":
+        complete = frame.notna().all(axis=1).to_numpy()
+        say(f"Left out: {np.sum(~complete):,} of {len(frame):,} rows, which lack a cell.")
+        _require_rows(complete.sum())
+        frame = frame[complete].reset_index(drop=True)
+        groups = None if groups is None else groups[complete]
 
-    used = [name for name in columns if name not in (*options.ignore, options.groups)]
-    undecided = [columns[name] for name in used if name not in options.text]
-    decimals: dict[str, str | None]
-    if options.decimal:
-        decimals = {column.name: options.decimal for column in undecided}
-    else:
-        decimals = choose_decimals(undecided)
-    numbers = {name: to_numbers(columns[name], decimal) for name, decimal in decimals.items()}
-
-    end = end_of_data(columns, numbers, decimals)
-    summaries = columns[options.target].rows[end:]
-    for row in summaries:
-        say(f"Left out: row {row}, which seems to hold totals or averages.")
-    if summaries.size:
-        columns = {name: column[:end] for name, column in columns.items()}
-        numbers = {name: values[:end] for name, values in numbers.items()}
-
-    for name in list(used):
-        if name not in (options.target, *options.text) and _identifies(columns[name], next(iter(columns))):
-            say(f"Left out: column {name!r}, which identifies the rows. To keep it, rename it.")
-            used.remove(name)
-    values, formats = typed([columns[name] for name in used], numbers, decimals, options)
-
-    kept = _usable_rows(values, options, say)
-    values = {name: column[kept] for name, column in values.items()}
-    y, classes = _target(values.pop(options.target), options, say)
+    y, classes = _target(np.array(frame.pop(options.target)), options, say)
     del formats[options.target]
-    groups = _groups(columns[options.groups][kept], say) if options.groups else None
-    if not any(len(pd.unique(column)) > 1 for column in values.values()):
+    if not any(frame[name].nunique(dropna=False) > 1 for name in frame):
         raise ValueError(
-            f"no column but the target {options.target!r} varies, so there is nothing to predict it from"
+            f"no column but the target {options.target!r} varies and is usable, so there is nothing to "
+            f"predict it from. {' '.join(line for line in account if line.startswith('Left out: column'))}"
         )
-
     say(f"{len(y):,} rows, and these inputs:")
-    for name in list(values)[:MOST_DESCRIBED]:
-        say(f"  {name}: {describe(values[name])}")
-    if len(values) > MOST_DESCRIBED:
-        say(f"  and {len(values) - MOST_DESCRIBED:,} more")
+    for name in frame.columns[:_MOST_DESCRIBED]:
+        say(f"  {name}: {describe(frame[name])}")
+    if len(formats) > _MOST_DESCRIBED:
+        say(f"  and {len(formats) - _MOST_DESCRIBED:,} more")
     csv_format = {
-        "version": FORMAT_VERSION,
+        "version": kinds.FORMAT_VERSION,
         "encoding": options.encoding,
         "separator": sheet.separator,
         "row_names": sheet.row_names,
         "columns": formats,
     }
-    # As a category, text such as "007" or "2024-12-31" is never taken for a number or a date.
-    frame = pd.DataFrame(
-        {name: pd.Categorical(one) if one.dtype == object else one for name, one in values.items()}
-    )
     return Table(frame, y, options.target, classes, groups, "\n".join(account), csv_format)
 
 
-def _with_exact_names(options: Options, sheet: Sheet) -> Options:
-    """The options, with each column spelled as the header spells it."""
-
-    def exact(wanted: str, flag: str) -> str:
-        found = sheet.matches(wanted)
-        if len(set(found)) != 1:
-            problem = f"{flag} {wanted!r} names no column" if wanted else f"{flag} is needed"
-            raise ValueError(f"{problem}; {sheet.describe_header()}")
-        return found[0]
-
-    target = exact(options.target, "--target")
-    if sheet.looks_like_data(target) and sheet.lacks_header():
-        raise ValueError(f"--target {target!r} looks like a value, not a name; {sheet.describe_header()}")
-    ignore = tuple(exact(name, "--ignore") for name in options.ignore)
-    text = tuple(exact(name, "--text") for name in options.text)
-    groups = exact(options.groups, "--groups") if options.groups else ""
-    if target in ignore:
-        raise ValueError(f"--ignore names the target, {target!r}")
-    if target == groups:
-        raise ValueError(f"--groups names the target, {target!r}")
-    return replace(options, target=target, ignore=ignore, text=text, groups=groups)
-
-
-def _all_columns(sheet: Sheet) -> dict[str, Column]:
-    """The whole sheet, without its empty rows, and without columns that have neither a name nor a cell."""
-    repeated = [name for name, count in Counter(sheet.names).items() if count > 1]
-    if repeated:
-        cure = sheet.describe_header() if sheet.lacks_header() else "rename them"
-        raise ValueError(f"more than one column is named {listed(repeated)}; {cure}")
-    rows = [(number, cells) for number, cells in sheet.rows() if not is_empty(cells)]
-    if not rows:
-        raise ValueError("it has no rows under its header")
-    columns = sheet.columns(rows, sheet.names)
-    return {name: one for name, one in columns.items() if any(one.cells) or not name.startswith(UNNAMED)}
-
-
-def _identifies(column: Column, first_name: str) -> bool:
-    """Whether the column is named like an identifier, never repeats, and holds no fractions."""
-    is_index = column.name == first_name and column.name.startswith(UNNAMED)
-    if not (is_index or _IDENTIFIER.fullmatch(column.name)):
-        return False
-    repeats = len(set(column.cells)) < len(column.cells)
-    return not repeats and not any(_FRACTION.fullmatch(cell) for cell in column.cells)
-
-
-def _usable_rows(values: dict[str, np.ndarray], options: Options, say: Say) -> np.ndarray:
-    """Which rows have a target and, under --missing drop, every other cell."""
-    if options.missing == "drop":
-        lacking = "a cell"
-        dropped = np.any([pd.isna(column) for column in values.values()], axis=0)
-    else:
-        lacking = "the target"
-        dropped = pd.isna(values[options.target])
-    if dropped.any():
-        say(f"Left out: {dropped.sum():,} of {len(dropped):,} rows, which lack {lacking}.")
-    usable = len(dropped) - dropped.sum()
-    if usable < _MIN_ROWS:
+def _require_rows(count: int) -> None:
+    if count < _MIN_ROWS:
         raise ValueError(
-            f"it has {usable} usable rows; expected at least {_MIN_ROWS}, to tune on some and test on others"
+            f"it has {count} usable rows; expected at least {_MIN_ROWS}, to tune on some and test on others"
         )
-    return ~dropped
+
+
+def _keep_data_rows(
+    columns: dict[str, Column], numeric: dict[str, kinds.Format], options: Options, say: Say
+) -> None:
+    """Take the rows of totals, and those that have no target, out of every column."""
+
+    def numbers(name: str) -> np.ndarray:
+        values = to_numbers(columns[name], numeric[name]["decimal"], numeric[name]["unit"])
+        return values.clip(-LARGEST, LARGEST)
+
+    target = columns[options.target]
+    summaries = summary_rows(columns, target.name, numeric, numbers)
+    if summaries.any():
+        say(f"Left out, as totals or averages: row {listed(target.rows[summaries].tolist(), 10)}.")
+    lacking = kinds.missing_targets(target, target.name in numeric, options) & ~summaries
+    if lacking.any():
+        say(f"Left out: {lacking.sum():,} of {len(lacking):,} rows, which lack the target.")
+    kept = ~summaries & ~lacking
+    _require_rows(kept.sum())
+    if not kept.all():
+        rows = target.rows[kept]
+        for name in columns:
+            columns[name] = columns[name].only(kept, rows)
+
+
+def _typed(
+    columns: dict[str, Column], numeric: dict[str, kinds.Format], options: Options, say: Say
+) -> tuple[pd.DataFrame, dict[str, kinds.Format]]:
+    """The target and the usable inputs, and their formats. All the columns at fault are refused at once.
+
+    To spare memory, each column is taken out of `columns` as it is read.
+    """
+    values = {}
+    formats = {}
+    faults = {}
+    is_first = True
+    for name in list(columns):
+        column = columns.pop(name)
+        if name in options.ignore or (name.startswith(UNNAMED) and not any(column)):
+            continue
+        is_asked_for = name in (options.target, *options.text)
+        reason = "" if is_asked_for else kinds.reason_to_leave_out(column, is_first, name in numeric)
+        is_first = False
+        if reason:
+            say(f"Left out: column {name!r}, {reason}")
+            continue
+        try:
+            values[name], formats[name] = kinds.read_column(column, numeric.get(name), options)
+        except ValueError as error:
+            faults[name] = str(error)
+    if faults:
+        message = ". Also, ".join(list(faults.values())[:10]) + "."
+        inputs = [name for name in faults if name != options.target]
+        if inputs:
+            message += " To read a column as categories, give it to --text. To go on without, add"
+            message += f" --ignore {shlex.join(inputs[:_MOST_DESCRIBED])}"
+        raise ValueError(message)
+    return pd.DataFrame(values, copy=False), formats
 
 
 def _target(y: np.ndarray, options: Options, say: Say) -> tuple[np.ndarray, tuple[str, ...]]:
     """The target as the estimator takes it, and its classes."""
     name = options.target
-    distinct = len(set(y))
+    distinct = len(pd.unique(y))
     numeric = y.dtype == float
     if distinct == 1:
         raise ValueError(f"the target {name!r} has one value in every row, so there is nothing to predict")
-    if options.task == "regression" or (numeric and not options.task and distinct > 2):
+    if numeric and (options.task == "regression" or (not options.task and distinct > 2)):
         line = f"Regression on {name!r}, {span(y)}."
-        if distinct <= 20:
+        if distinct <= kinds.MOST_CLASS_NUMBERS:
             line += f" It has {distinct} values; if they are classes, give --task classification."
         say(line)
         return y, ()
     if distinct > len(y) / 2:
-        raise ValueError(f"the target {name!r} has {distinct:,} values in {len(y):,} rows: too many classes")
+        cure = "give --task regression" if numeric else "choose another --target, or write it as numbers"
+        raise ValueError(
+            f"the target {name!r} has {distinct:,} values in {len(y):,} rows, such as {str(y[0])[:40]!r}, "
+            f"which is too many for classes; {cure}"
+        )
 
     if numeric and (y == y.round()).all() and np.abs(y).max() < 2**53:
         y = y.astype(np.int64)
@@ -251,10 +259,8 @@ def _target(y: np.ndarray, options: Options, say: Say) -> tuple[np.ndarray, tupl
 
 
 def _groups(column: Column, say: Say) -> np.ndarray:
-    empty = column.cells == ""
-    if empty.any():
-        raise ValueError(f"{column.first(empty)}, but --groups needs a group for every row")
-    groups, names = pd.factorize(column.cells)
+    column.refuse(~column.where(bool), "but --groups needs a group for every row")
+    groups, names = pd.factorize(np.fromiter(column, object))
     if len(names) == 1:
         raise ValueError(f"--groups {column.name!r} has one value in every row, so no rows can be held out")
     say(f"{len(names):,} groups, by column {column.name!r}, which is not an input.")

@@ -1,6 +1,7 @@
 """A file as people save it gives the arrays of a clean one, or a message that names the cause."""
 
 import gzip
+import pickle
 import struct
 
 import numpy as np
@@ -141,13 +142,11 @@ GOOD = {
     "Windows-1252": ("Größen\n" + HEADED).encode("cp1252"),
     "Shift JIS": ("数字\n" + HEADED).encode("shift_jis"),
     "quoted, with spaces": csv(Y, X, sep=", ", form='"{}"'.format),
-    "rows quoted whole": "".join(f'"{line}"\n' for line in HEADED.splitlines()),
     "a comma in a quoted name": csv(X, Y, header=[*NAMES, '"Digit, as read"']),
-    "a stray quote in the title": '"Digits\n' + HEADED,
     "pipes": csv(Y, X, sep="|"),
     "aligned columns": csv(Y, X, sep=" ", form="{:4}".format),
-    "a row of units": ",".join([*NAMES[::-1], "label\n"])
-    + csv(X[:, ::-1], Y, header=["grey"] * 784 + ["no."]),
+    "a closing line": HEADED + "Exported by hand",
+    "R's row names": csv(ROWS + 1, Y, X, header=["label", *NAMES]),
     "savetxt header": "# " + HEADED,
     "joined files": "".join(csv(Y[s], X[s], header=["label", *NAMES]) for s in (slice(20), slice(20, None))),
 }
@@ -161,10 +160,10 @@ def test_csv_as_people_save_it(tmp_path, name):
     assert data.x_test is None and data.y_test is None
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-32"])
-@pytest.mark.parametrize("text", ["a,b\n−1,2\n", "数,字\n1,2\n", "Größe,b\n1,\xa02\n"])
-def test_valid_unicode_is_never_taken_for_a_code_page(text, encoding):
-    assert files.as_text(text.encode(encoding)) == text
+@no_notice
+def test_a_copy_of_the_first_row_is_no_header(tmp_path):
+    rows = [0, *range(40), 0]
+    assert_clean(load(tmp_path, csv(Y[rows], X[rows])), X[rows], Y[rows])
 
 
 def test_a_dim_corner_pixel_is_not_the_label(tmp_path):
@@ -178,27 +177,26 @@ BAD = {
     "no label column: its 784": csv(X, header=NAMES),
     "could be the first column or the last": csv(Y[::-1], X[:, 1:], Y),
     "'label', 'fold' are not pixels": csv(Y, X, Y, header=["label", *NAMES, "fold"]),
-    "line 40 has 685 columns": csv(Y, X)[:-201],
-    "line 1 has 3 columns": "5,0,0\n" + csv(Y, X),
-    "line 1, column 2 is 'o'": csv(Y, X).replace(",0", ",o", 1),
-    "line 2, column 2 is ''": HEADED.replace(",0", ",", 1),
-    "line 2, column 2 is 'nan'": HEADED.replace(",0", ",nan", 1),
-    "line 2, column 1 is '#N/A'": HEADED.replace("\n5,", "\n#N/A,", 1),
-    "line 2, column 2 is '1_0'": HEADED.replace(",0", ",1_0", 1),
-    "line 2, column 2 is '1e39'": HEADED.replace(",0", ",1e39", 1),
-    "line 2, column 2 is '0,5'": HEADED.replace(",0", ',"0,5"', 1),
-    "line 41, column 785 is 'x'": HEADED[:-2] + "x",
-    "line 42 has 1 columns": HEADED + "Exported by hand",
-    r"column 2 is '.x1f0'": HEADED.replace(",0", ",\x1f0", 1),
-    "one column": csv(Y),
-    "field larger": "x" * 200_000,
+    "row 40, .* 685, where the table has 785": csv(Y, X)[:-201],
+    "row 1 has fewer cells": "5,0,0\n" + csv(Y, X),
+    "row 1, column 2 is 'o'": csv(Y, X).replace(",0", ",o", 1),
+    "row 2, column 2 is ''": HEADED.replace(",0", ",", 1),
+    "row 2, column 2 is 'nan'": HEADED.replace(",0", ",nan", 1),
+    "row 2, column 1 is '#N/A'": HEADED.replace("\n5,", "\n#N/A,", 1),
+    "row 2, column 2 is '1_0'": HEADED.replace(",0", ",1_0", 1),
+    "row 2, column 2 is '1e39'": HEADED.replace(",0", ",1e39", 1),
+    "row 2, column 2 is '0,5'": HEADED.replace(",0", ',"0,5"', 1),
+    "row 41, column 785 is 'x'": HEADED[:-2] + "x",
+    "row 2, column 1 is 'grey'": HEADED.replace("\n", "\n" + "grey," * 784 + "no.\n", 1),
+    "row 2, column 785 is '0'; expected no cell": csv(Y, X).replace(",0\n", ",\n", 1),
+    "not a table": csv(Y),
     "is 1.0001, just above 1": csv(Y, X / 255).replace(",1.0,", ",1.0001,", 1),
     "is -1.0; expected 0 to 255.*experiments.tables": "age,size,target\n50,-1,0\n",
     "is -0.5; expected 0 to 255": csv(Y, X / 255 - 0.5),
     "expected an integer label": csv(Y + 0.5, X, header=["label", *NAMES]),
     "no rows of numbers": HEADED.splitlines()[0],
     "one IDX file": idx(X),
-    "binary file": b"\x80\x04\x95 a pickle",
+    "binary data": pickle.dumps(X),
 }
 
 

@@ -5,6 +5,7 @@ import csv
 import gzip
 import io
 import os
+from functools import partial
 
 import numpy as np
 import pytest
@@ -13,13 +14,13 @@ from support import python
 pd = pytest.importorskip("pandas")
 pytest.importorskip("sklearn")
 
-from refvarnorm._cli import main  # noqa: E402
+from refvarnorm._cli import fit, main, predict  # noqa: E402
 from refvarnorm.estimators import (  # noqa: E402
     VariationClassifier,
     VariationRegressor,
-    _predict,
     load_model,
 )
+from refvarnorm.estimators.reading import Options, read_table  # noqa: E402
 
 SMALL = {"width": 8, "lam": 1e-4, "random_state": 0}
 # The training file is Polish: cp1250, with semicolons and decimal commas.
@@ -76,7 +77,9 @@ def folder(tmp_path_factory):
 def fitted(folder):
     """The model file, and what fit printed."""
     flags = ["--target", "price", "--encoding", "cp1250", "--groups", "id", "--text", "code", "--jobs", 1]
-    status, out, err = run("fit", folder / "train.csv", *flags, "--out", folder / "model.npz")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(fit, "VariationRegressor", partial(VariationRegressor, **SMALL))
+        status, out, err = run("fit", folder / "train.csv", *flags, "--out", folder / "model.npz")
     assert (status, err) == (0, "")
     return folder / "model.npz", out
 
@@ -127,6 +130,8 @@ SAME = {
     "commas and points": NEW.replace("1,250", "1.25").replace(";", ","),
     "tabs": NEW.replace("1,250", "1,25").replace(";", "\t"),
     "a title": "New houses\n\n" + NEW,
+    "dates in another form": NEW.replace("2024-01-05", "5.1.2024").replace("2024-01-20", "20.1.2024"),
+    "a source": NEW + "Source: the land registry\n",
     "capitals": NEW.replace("area", " AREA "),
     "trailing separators": NEW.replace("\n", ";\n"),
     "other columns, in another order": (
@@ -146,7 +151,7 @@ def test_a_row_alone_is_read_as_it_is_among_others(fitted, expected, new, monkey
     header, *lines = NEW.splitlines()
     alone = [numbers(run("predict", fitted[0], new(f"{header}\n{line}"))[1])[0] for line in lines]
     assert alone == pytest.approx(expected, rel=1e-5)
-    monkeypatch.setattr(_predict, "MOST_ROWS", 2)
+    monkeypatch.setattr(predict, "MOST_ROWS", 2)
     assert numbers(run("predict", fitted[0], new(NEW))[1]) == pytest.approx(expected, rel=1e-5)
     assert run("predict", fitted[0], new(header)) == (0, "prediction\n", "")
 
@@ -158,8 +163,8 @@ REFUSED = [
     (NEW.replace("\n2;", "\nbig;"), "column 'area' has 'big' in row 3, among numbers"),
     (NEW.replace("1,250", "1.25"), "'1.25' in row 2, among numbers; mend or empty that cell, or give --dec"),
     (NEW.replace(";", "\t"), "'1,250' in row 2, which may be thousands or a fraction"),
-    (NEW.replace("%", ""), "'5' in row 2, but its numbers had the unit '%' in training"),
-    (NEW.replace("2024-01-20", "20/01/2024"), "'20/01/2024' in row 3, among dates"),
+    (NEW.replace("%", ""), "'5' in row 2, among numbers in %"),
+    (NEW.replace("2024-01-20", "02/01/2024"), "'02/01/2024' in row 3, which may start with the day"),
     ("area;code;share;sold\n1;0;07;5%;2024-01-05", "row 2, which starts '1', has the wrong number of cells"),
     (gzip.compress(NEW.encode())[:-9], "damaged gzip file"),
     ("", "not a table"),
@@ -168,7 +173,7 @@ REFUSED = [
 
 @pytest.mark.parametrize(("content", "cause"), REFUSED, ids=[cause for _, cause in REFUSED])
 def test_a_fault_gets_one_line_and_no_output(fitted, new, content, cause, monkeypatch):
-    monkeypatch.setattr(_predict, "MOST_ROWS", 1)
+    monkeypatch.setattr(predict, "MOST_ROWS", 1)
     path = new(content)
     out = path.with_name("out.csv")
     out.write_text("earlier")
@@ -183,9 +188,10 @@ def test_the_decimal_flag_overrides_the_training_files_mark(fitted, expected, ne
 
 
 def test_new_categories_empty_rows_blank_lines_and_totals_are_noted(fitted, new):
-    status, out, err = run("predict", fitted[0], new(NEW + "\n;;;\n1;07;5%;\n1;NA;5%;\n1;;5%;\n"))
-    assert status == 0 and len(numbers(out)) == 7
-    assert numbers(out)[-2] == numbers(out)[-1]
+    content = NEW + "\n;;;\n1;07;5%;\n1;NA;5%;\n"
+    status, out, err = run("predict", fitted[0], new(content))
+    assert status == 0 and len(numbers(out)) == 6
+    assert run("predict", fitted[0], new(content.replace("NA", "")))[1] == out
     assert "'07' in row 7, a value that was not in training. Such rows are predicted too: 1 in all." in err
     assert "row 6 is empty in every column" in err and "no prediction: 1 in all." in err
     err = run("predict", fitted[0], new("id;area;code;share;sold\n1;2;7;5%;\nTotal;2;;5%;"))[2]
@@ -199,6 +205,44 @@ def test_kept_cells_stay_as_typed_and_never_become_formulas(fitted, new, tmp_pat
     written = [row[0] for row in rows_of((tmp_path / "out.csv").read_text())]
     assert written == ["'=id", *kept[:6], *("'" + cell for cell in kept[6:])]
     assert "--keep 'name' names no column" in refusal("predict", fitted[0], path, "--keep", "name")
+
+
+@pytest.mark.parametrize("cell", ["  007", "a\r\nb", "a\nb", "a\rb", " a ", 'a "b"'], ids=repr)
+def test_kept_cells_keep_their_spaces_and_line_breaks(fitted, new, tmp_path, cell):
+    typed = f'"{cell}"' if {"\r", "\n"} & set(cell) else cell
+    path = new(f"area;id;code;share;sold\r\n2;{typed};7;5%;\r\n")
+    assert run("predict", fitted[0], path, "--keep", "id", "--out", tmp_path / "out.csv")[0] == 0
+    with open(tmp_path / "out.csv", newline="") as file:
+        assert [row[0] for row in csv.reader(file)] == ["id", cell]
+
+
+@contextlib.contextmanager
+def pipe(content):
+    """The path of a pipe that holds these few bytes."""
+    reading, writing = os.pipe()
+    os.write(writing, content)
+    os.close(writing)
+    yield f"/dev/fd/{reading}"
+    os.close(reading)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs /dev/fd")
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_a_pipe_is_read(folder, fitted, expected, pack):
+    with pipe(pack(NEW.encode("cp1250"))) as path:
+        assert numbers(run("predict", fitted[0], path)[1]) == expected.tolist()
+    with pipe(pack((folder / "train.csv").read_bytes())) as path:
+        assert len(read_table(path, Options("price", encoding="cp1250")).y) == 90
+
+
+def test_new_dates_are_read_the_way_round_that_training_showed(fitted, new, tmp_path):
+    model = load_model(fitted[0])
+    meant = pd.DataFrame(MEANT).assign(sold=pd.to_datetime(["2024-01-05", "2024-01-06", None]))
+    for order, dates in {"day first": ("5/1/24", "6/1/24"), "month first": ("1/5/24", "1/6/24")}.items():
+        model.csv_format_["columns"]["sold"]["order"] = order
+        model.save(tmp_path / "model.npz")
+        path = new(NEW.replace("2024-01-05", dates[0]).replace("2024-01-20", dates[1]))
+        assert numbers(run("predict", tmp_path / "model.npz", path)[1]) == model.predict(meant).tolist()
 
 
 def test_predict_overwrites_neither_input_and_names_a_damaged_model(fitted, new, tmp_path):

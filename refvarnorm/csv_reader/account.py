@@ -5,11 +5,11 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 
-from ._cells import BLANKS, listed
-from ._sheet import folded
+from .column import BLANKS, listed
+from .sheet import folded
 
 
-def span(values: np.ndarray) -> str:
+def span(values: np.ndarray | pd.Series) -> str:
     return f"from {values.min():.10g} to {values.max():.10g}"
 
 
@@ -17,7 +17,7 @@ def category_remarks(levels: list[str]) -> str:
     """Warnings about categories that may not be what the user meant."""
     spellings = Counter(map(folded, levels))
     alike = [level for level in levels if spellings[folded(level)] > 1]
-    blank = [level for level in levels if level.lower() in BLANKS]
+    blank = [level for level in levels if level in BLANKS]
     remarks = ""
     if alike:
         remarks += f"; {listed(alike, 4)} are kept apart"
@@ -26,20 +26,16 @@ def category_remarks(levels: list[str]) -> str:
     return remarks
 
 
-def describe(values: np.ndarray) -> str:
-    missing = pd.isna(values)
-    if missing.all():
-        return "missing in every row that is used"
-    if values.dtype == float:
-        line = f"numbers {span(values[~missing])}"
+def describe(values: pd.Series) -> str:
+    if values.dtype == "category":
+        levels = sorted(values.dropna().unique())
+        line = f"text: {listed(levels, 8)}{category_remarks(levels)}"
+    elif values.dtype == float:
+        line = f"numbers {span(values)}"
         if (np.diff(values) == 1).all():
             line += "; it counts the rows, so consider --ignore"
-    elif values.dtype.kind == "M":
-        days = values[~missing].astype("datetime64[D]")
-        line = f"dates from {days.min()} to {days.max()}"
     else:
-        levels = sorted(set(values[~missing]))
-        line = f"text: {listed(levels, 8)}{category_remarks(levels)}"
-    if missing.any():
-        line += f"; {missing.sum():,} missing"
+        line = f"dates from {values.min().date()} to {values.max().date()}"
+    if values.hasnans:
+        line += f"; {values.isna().sum():,} missing"
     return line

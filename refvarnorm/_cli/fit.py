@@ -5,10 +5,11 @@ import shlex
 import numpy as np
 
 from ..commands import Parser
-from ..files import existing_file
-from . import VariationClassifier, VariationRegressor
-from ._output import writable
-from .reading import Options, add_arguments, read_table
+from ..csv_reader.options import Options, add_arguments
+from ..estimators import VariationClassifier, VariationRegressor
+from ..estimators.reading import read_table
+from ..files import as_path
+from .output import writable
 
 MOST_LISTED = 20  # columns that matter
 LEAST_LISTED = 0.005  # of the whole importance
@@ -21,7 +22,11 @@ def print_error(model: Model) -> None:
     error = digits(model.held_out_loss_)
     constant = digits(model.constant_loss_)
     print(f"Held-out {measure}: {error}, against {constant} for a constant prediction.")
-    print("This is slightly optimistic, because the same rows chose the settings.")
+    time_column = getattr(model, "time_column_", None)
+    if time_column:
+        print(f"These are errors of forecasts: later rows, by {time_column!r}, predicted from earlier ones.")
+    else:
+        print("This is slightly optimistic, because the same rows chose the settings.")
     if model.held_out_loss_ >= model.constant_loss_:
         print("The model is no better than the constant, so its columns may matter only by chance.")
 
@@ -57,7 +62,7 @@ def main(argv: list[str]) -> None:
         parser.error(f"--seed is {arguments.seed}; expected a whole number from 0 to {2**32 - 1:,}")
     if arguments.jobs is not None and arguments.jobs < 1:
         parser.error(f"--jobs is {arguments.jobs}; expected at least 1")
-    path = existing_file(arguments.file)
+    path = as_path("FILE", arguments.file)
     out = writable(arguments.out, path)
 
     table = read_table(path, Options.from_arguments(arguments))

@@ -1,0 +1,142 @@
+"""Reading new rows for a fitted model, in the way that its training file was read."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .column import NOT_AVAILABLE, Column, listed, tidy
+from .dates import choose_order, read_dates
+from .decoding import Say, lines_of
+from .numbers import choose_decimals, read_numbers
+from .options import Options
+from .sheet import Row, Sheet
+from .summaries import LABEL
+
+# A model that was fitted in Python has no format. Its file is taken to be one that pandas reads by default.
+PANDAS_FORMAT: dict[str, Any] = {"encoding": "", "separator": ",", "row_names": False, "columns": {}}
+PANDAS_COLUMN: dict[str, Any] = {"decimal": "point", "unit": "", "order": None, "values": ()}
+BOOLEANS = {"true": "1", "false": "0"}
+
+
+class NewRows:
+    """Turns the rows of a CSV file into the frames that a model takes.
+
+    Only the columns that the model uses are read. The others need not be in the file.
+    """
+
+    def __init__(self, model: Any, file: Any, options: Options, say: Say) -> None:
+        self.from_python = model.csv_format_ is None
+        stored = model.csv_format_ or PANDAS_FORMAT
+        self.columns = model.encoding_.columns
+        self.names = [column.name for column in self.columns]
+        self.labels = getattr(model, "feature_names_in_", range(len(self.names)))
+        lines = lines_of(file, say, options.encoding, stored["encoding"])
+        self.sheet = Sheet(lines, self.names, say, stored["separator"], stored["row_names"])
+        self.headings = self.find_headings(np.flatnonzero(model.feature_importances_).tolist())
+
+        self.formats = {}
+        for j in self.headings:
+            self.formats[j] = PANDAS_COLUMN | stored["columns"].get(self.names[j], {})
+            # Another separator means that another program wrote the file, whose habits are yet to be seen.
+            if self.sheet.separator != stored["separator"]:
+                self.formats[j] |= {"decimal": None, "order": None}
+            if options.decimal:
+                self.formats[j]["decimal"] = options.decimal
+
+        # For each kind of doubtful row: a remark on the first, and their count.
+        self.doubts: dict[str, tuple[str, int]] = {}
+        self.rows_read = 0
+        self.last_row: Row = (self.sheet.header_number, [])
+
+    def find_headings(self, needed: list[int]) -> dict[int, str]:
+        """The file's name for each needed column of the model."""
+        headings = {}
+        for j in needed:
+            name = self.names[j]
+            # If the model has both "x" and "X", neither stands in for the other.
+            found = [one for one in self.sheet.matches(name) if one == name or one not in self.names]
+            if len(found) > 1:
+                raise ValueError(f"more than one column is named {name!r}; rename them")
+            if found:
+                headings[j] = found[0]
+        lacking = [self.names[j] for j in needed if j not in headings]
+        if lacking:
+            raise ValueError(
+                f"it lacks {listed(lacking, 10)}, which the model needs; {self.sheet.describe_header()}"
+            )
+        return headings
+
+    def frame(self, rows: list[Row]) -> pd.DataFrame:
+        """These rows, with every column of the training table. Those that are not used get a placeholder."""
+        cells = self.sheet.columns(rows, self.headings.values())
+        self.rows_read += len(rows)
+        self.last_row = rows[-1]
+        numeric = {
+            self.headings[j]: self.formats[j] for j in self.headings if self.columns[j].kind == "number"
+        }
+        if not all(known["decimal"] for known in numeric.values()):
+            units = {name: known["unit"] for name, known in numeric.items()}
+            for name, decimal in choose_decimals(cells, units, self.sheet.separator).items():
+                numeric[name]["decimal"] = numeric[name]["decimal"] or decimal
+
+        readers = {"number": self.numbers, "date": self.dates, "text": self.categories}
+        values = {}
+        for j, column in enumerate(self.columns):
+            if j in self.headings:
+                values[j] = readers[column.kind](j, cells[self.headings[j]])
+            else:
+                values[j] = np.full(len(rows), 0.0 if column.kind == "number" else np.nan)
+        frame = pd.DataFrame(values)
+        empty = frame[list(self.headings)].isna().all(axis=1).to_numpy()
+        if self.headings and empty.any():
+            self.doubt(
+                empty, "", f"row {rows[empty.argmax()][0]} is empty in every column that the model uses"
+            )
+        return frame.set_axis(self.labels, axis=1)
+
+    def numbers(self, j: int, column: Column) -> np.ndarray:
+        if self.from_python and all(cell.lower() in ("0", "1", *BOOLEANS) for cell in column.sample()):
+            cells = Column.pack(BOOLEANS.get(cell.lower(), cell) for cell in column)
+            column = Column(column.name, column.rows, [cells])
+        return read_numbers(column, self.formats[j]["decimal"], self.formats[j]["unit"])
+
+    def dates(self, j: int, column: Column) -> pd.DatetimeIndex:
+        self.formats[j]["order"] = self.formats[j]["order"] or choose_order(column)
+        return read_dates(column, self.formats[j]["order"])
+
+    def categories(self, j: int, column: Column) -> np.ndarray:
+        levels = set(self.formats[j]["values"] or self.columns[j].levels or ()) - {""}
+        as_typed = {tidy(level): level for level in levels}
+        by_meaning = {self.meaning(level): level for level in sorted(levels)}
+        found = dict.fromkeys([*NOT_AVAILABLE, "None"]) | as_typed
+        found |= {cell: by_meaning.get(self.meaning(cell), cell) for cell in set(column) - found.keys()}
+        unknown = column.where(lambda cell: found[cell] is not None and found[cell] not in levels)
+        if levels and unknown.any():
+            self.doubt(unknown, column.name, f"{column.cite(unknown)}, a value that was not in training")
+        return np.fromiter(map(found.get, column), object)
+
+    def meaning(self, cell: str) -> str | float:
+        """What two spellings of a category share: TRUE is true, and to pandas 007 is 7."""
+        if cell.lower() in BOOLEANS:
+            return cell.lower()
+        return float(cell) if self.from_python and re.fullmatch(r"-?\d{1,15}(\.\d*)?", cell) else cell
+
+    def doubt(self, rows: np.ndarray, kind: str, remark: str) -> None:
+        first, count = self.doubts.get(kind, (remark, 0))
+        self.doubts[kind] = first, count + rows.sum()
+
+    def remarks(self) -> Iterator[str]:
+        """What the user should know about the rows that were read."""
+        for first, count in self.doubts.values():
+            yield f"{first}. Such rows are predicted too: {count:,} in all."
+        number, cells = self.last_row
+        skipped = number - self.sheet.header_number - self.rows_read
+        if skipped:
+            yield f"blank lines and other rows that are left out get no prediction: {skipped:,} in all."
+        # A label in one of the training columns is more likely a category.
+        unused = [cell for name, cell in zip(self.sheet.names, cells, strict=False) if name not in self.names]
+        if any(LABEL.fullmatch(cell.strip()) for cell in unused):
+            yield f"the last row, {number}, may hold totals or averages. It is predicted too."
