@@ -1,7 +1,9 @@
-"""Tables and named numbers: what an analysis yields. Every cell is plain text."""
+"""What an analysis yields: tables and named values. They hold numbers, which `text` formats last of all."""
 
+import math
 import textwrap
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
 
 NAMES = {
     "relu": "ReLU",
@@ -10,6 +12,7 @@ NAMES = {
     "steep_relu": "1.1289·ReLU",
     "gentle_gelu": "GELU/1.1289",
 }
+NOTHING = "–"
 
 
 def named(activation: str) -> str:
@@ -17,39 +20,98 @@ def named(activation: str) -> str:
     return NAMES.get(activation, activation)
 
 
+class Number(NamedTuple):
+    """A measured value, and how it is shown. NaN stands for no value."""
+
+    value: float
+    style: int | str = 3  # a number of significant digits, or a format such as "+.2f"
+    interval: tuple[float, float] | None = None
+    bound: str = ""  # "≥" or "≤", if the value is only a bound
+    suffix: str = ""  # such as "%" or " of 20"
+
+
+Value = Number | float | str  # A plain number is exact, such as a count or a setting.
+V = TypeVar("V", bound=Value)
+
+
+def out_of(count: int, total: int) -> Number:
+    return Number(count, "d", suffix=f" of {total}")
+
+
+def as_number(value: Number | float) -> Number:
+    if isinstance(value, Number):
+        return value
+    return Number(value, "," if isinstance(value, int) else "g")
+
+
+def digits(value: float, style: int | str) -> str:
+    """The value in this style. With significant digits, a very small or large one gets an exponent."""
+    if math.isinf(value):
+        return "∞" if value > 0 else "-∞"
+    if isinstance(style, str):
+        return format(value, style)
+    if value == 0:
+        return "0"
+    if not 1e-3 <= abs(value) < 1e5:
+        mantissa, exponent = f"{value:.1e}".split("e")
+        return f"{mantissa.removesuffix('.0')}e{int(exponent)}"
+    rounded = float(f"{value:.{style}g}")
+    places = max(0, style - 1 - math.floor(math.log10(abs(rounded))))
+    return f"{rounded:.{places}f}"
+
+
+def text(value: Value) -> str:
+    """The value in print, as in "1.02 [0.98, 1.06]", "≥ 16.0" or "11 of 20"."""
+    if isinstance(value, str):
+        return value
+    number = as_number(value)
+    if math.isnan(number.value):
+        return NOTHING
+    shown = f"{number.bound} {digits(number.value, number.style)}".lstrip()
+    if number.interval:
+        low, high = (digits(end, number.style) for end in number.interval)
+        shown += f" [{low}, {high}]"
+    return shown.replace("-", "−") + number.suffix
+
+
 @dataclass
-class Table:
+class ReportTable:
     name: str  # ends the name of its file
     title: str
     header: list[str]
-    rows: list[list[str]]
+    rows: list[list[Value]]
     left: int = 1  # how many columns are labels, set flush left
     notes: list[str] = field(default_factory=list)
     together: int = 1  # on a narrow page, the other columns are split in groups of so many
 
-    def text(self) -> str:
-        """The table as it is shown in a terminal."""
-        widths = [max(map(len, column)) for column in zip(self.header, *self.rows, strict=True)]
-        rule = ["-" * width for width in widths]
-        lines = [self.title]
-        for row in [self.header, rule, *self.rows]:
-            cells = []
-            for i, (cell, width) in enumerate(zip(row, widths, strict=True)):
-                cells.append(cell.ljust(width) if i < self.left else cell.rjust(width))
-            lines.append("  ".join(cells).rstrip())
-        lines += [textwrap.fill(note, 110) for note in self.notes]
-        return "\n".join(lines)
+    def columns(self) -> list[list[str]]:
+        """Each column in print, from its header down."""
+        return [[text(cell) for cell in column] for column in zip(self.header, *self.rows, strict=True)]
+
+    def for_terminal(self) -> str:
+        columns = []
+        for place, (head, *cells) in enumerate(self.columns()):
+            width = max(map(len, [head, *cells]))
+            align = "<" if place < self.left else ">"
+            columns.append([f"{cell:{align}{width}}" for cell in (head, "-" * width, *cells)])
+        lines = ["  ".join(row).rstrip() for row in zip(*columns, strict=True)]
+        return "\n".join([self.title, *lines, *(textwrap.fill(note, 110) for note in self.notes)])
 
 
 @dataclass
 class Report:
-    """What an analysis yields: its tables, and each number that a text may want to quote."""
+    """A study's tables, and each value that a text may want to quote."""
 
     title: str
-    tables: list[Table] = field(default_factory=list)
-    values: dict[str, str] = field(default_factory=dict)
+    tables: list[ReportTable] = field(default_factory=list)
+    values: dict[str, Value] = field(default_factory=dict)
 
-    def quote(self, key: str, text: str) -> str:
-        """Make `text` the value of the LaTeX macro with this key, and return it."""
-        self.values[key] = text
-        return text
+    def quote(self, key: str, value: V) -> V:
+        """Make this the value of the LaTeX macro with this key, and return it."""
+        self.values[key] = value
+        return value
+
+    def add_table(self, name: str, title: str, header: list[str], rows: list[Any], **layout: Any) -> None:
+        """Add a `ReportTable`, unless none of its methods was run."""
+        if rows and len(header) > 1:
+            self.tables.append(ReportTable(name, title, header, rows, **layout))

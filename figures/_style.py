@@ -17,17 +17,27 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormat
 
 from experiments.arms import ARMS
 
+from ._statistics import Sample
+
 WIDTH = 6.5  # inches: the paper's text width
-MAX_HEIGHT = 8.4  # inches, before the legend: a column of panels must still fit a page
+MAX_HEIGHT = 8.8  # inches: a column of panels must still fit a page
 MIN_PANEL = 1.45  # inches; narrower figures wrap their panels
 LETTER = 0.064  # inches: a generous mean for a letter of a title
-LEGEND_LETTER = 0.056  # inches: the same for a letter of a legend
-LEGEND_HANDLE = 0.42  # inches: a legend entry's line and the space around it
-LEGEND_ROW = 0.15  # inches
 
-# Okabe and Ito's colour-blind-safe palette. Markers repeat the distinction, for print in grey.
-COLOURS = ["#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9"]
-MARKERS = "osDvPX"
+# Okabe and Ito's colour-blind-safe palette, then four darker colours. Markers tell them apart in grey.
+COLOURS = [
+    "#0072B2",
+    "#E69F00",
+    "#009E73",
+    "#D55E00",
+    "#CC79A7",
+    "#56B4E9",
+    "#882255",
+    "#999933",
+    "#332288",
+    "#994F00",
+]
+MARKERS = "osDvPX^<>hp"
 GREY = "#666666"
 
 RC: dict[str, Any] = {
@@ -81,7 +91,7 @@ def panels(width: float, rows: int, columns: int, height: float) -> tuple[Figure
         across = math.ceil(columns / lines_per_row)
         places = list(range(count))
     down = math.ceil(count / across)
-    figure = Figure((width, min(down * height + 0.3, MAX_HEIGHT)), layout="constrained")
+    figure = Figure((width, min(down * height + 0.1, MAX_HEIGHT)), layout="constrained")
     return figure, [figure.add_subplot(down, across, place + 1) for place in places]
 
 
@@ -93,7 +103,8 @@ def panel(figure: Figure, index: int) -> Figure:
         if ax is not kept:
             ax.remove()
     kept.set_subplotspec(figure.add_gridspec()[0])
-    figure.set_figheight(0.55 * figure.get_figwidth() + 0.9)
+    legend_height = sum(box.get_window_extent().height for box in figure.legends) / figure.dpi
+    figure.set_figheight(0.55 * figure.get_figwidth() + 0.7 + legend_height)
     return figure
 
 
@@ -132,31 +143,35 @@ def band(ax: Axes, x: Any, seeds: Any, **options: Any) -> None:
     ax.fill_between(x, seeds.min(axis=1), seeds.max(axis=1), color=options["color"], alpha=0.18, linewidth=0)
 
 
+def draw_interval(ax: Axes, sample: Sample, y: float, **style: Any) -> None:
+    """A marker at the sample's mean, on a bar for its 95% interval. What is unknown is not drawn."""
+    points = np.array([sample.mean[0], *sample.interval])
+    points[~np.isfinite(points)] = np.nan
+    mean, low, high = np.exp(points.clip(-50, 50)) if sample.logs else points
+    ax.plot([low, high], [y, y], color=style["color"], linewidth=0.9)
+    style["linestyle"] = ""
+    ax.plot(mean, y, **style)
+
+
 def legend(figure: Figure, title: str | None = None) -> None:
-    """One legend above the panels, in z-order. The title may be a user's text, so it is never mathematics."""
+    """One legend above the panels, in z-order and in as few rows as fit. No text of it is mathematics."""
     lines = [line for ax in figure.axes for line in ax.get_legend_handles_labels()[0]]
     entries = {str(line.get_label()): line for line in sorted(lines, key=lambda line: line.zorder)}
     if not entries:
         return
     title = wrapped(title or "", figure.get_figwidth())
-    rows = legend_rows(list(entries), figure.get_figwidth())
-    columns = math.ceil(len(entries) / rows)
-    box = figure.legend(entries.values(), entries, loc="outside upper center", ncols=columns, title=title)
+    for rows in range(1, len(entries) + 1):
+        columns = math.ceil(len(entries) / rows)
+        figure.legends.clear()
+        box = figure.legend(entries.values(), entries, loc="outside upper center", ncols=columns, title=title)
+        for words in (box.get_title(), *box.get_texts()):
+            words.set_parse_math(False)
+        size = box.get_window_extent()
+        if size.width <= figure.bbox.width:
+            break
     for handle in box.get_lines():
         handle.set_markersize(max(3.5, handle.get_markersize()))
-    box.get_title().set_parse_math(False)
-    # The figure was made with room for one row.
-    further_rows = rows - 1 + len(title.splitlines())
-    figure.set_figheight(figure.get_figheight() + LEGEND_ROW * further_rows)
-
-
-def legend_rows(labels: list[str], width: float) -> int:
-    """The fewest rows in which these labels fit the width. Each column is as wide as its longest label."""
-    inches = LEGEND_HANDLE + LEGEND_LETTER * np.array([len(label) for label in labels])
-    for columns in range(len(labels), 1, -1):
-        if sum(column.max() for column in np.array_split(inches, columns)) <= width:
-            return math.ceil(len(labels) / columns)
-    return len(labels)
+    figure.set_figheight(min(figure.get_figheight() + size.height / figure.dpi, MAX_HEIGHT))
 
 
 def rendered(figure: Figure, name: str) -> dict[str, bytes]:

@@ -11,12 +11,16 @@ from matplotlib.figure import Figure
 from experiments.runner import ledger
 from experiments.studies import Json, Study
 
-from . import _latex, _style, tables
+from . import _latex, _style
 from ._report import Report
 from .mnist import plots as image_plots
 from .mnist import tables as image_tables
 from .sine import plots as sine_plots
 from .sine import tables as sine_tables
+from .tables import plots as table_plots
+from .tables import tables as table_tables
+
+FAILURES = ("diverged", "collapsed")
 
 
 class Experiment(NamedTuple):
@@ -51,11 +55,11 @@ EXPERIMENTS = {
         r"proposed|activations|rule|gains|verdicts|contrasts|matched|curves-\d+",
     ),
     "tables": Experiment(
-        tables.analyse,
-        tables.draw,
+        table_tables.analyse,
+        table_plots.draw,
         "overview",
         "errors-noisy|columns|selection|kinds|contrasts|estimator|verdicts|counts|dependence|strengths"
-        "|importances|methods|seconds|harms|tradeoff",
+        "|importances|methods|seconds|recipes|harms|tradeoff|exploratory",
     ),
 }
 
@@ -63,23 +67,16 @@ EXPERIMENTS = {
 def analyse(study: Study) -> Report:
     """The study's tables and named numbers."""
     with study.suspected():
-        return EXPERIMENTS[study.experiment].analyse(study)
+        report = EXPERIMENTS[study.experiment].analyse(study)
+    statuses = [row.get("status") for row in study.rows()]
+    report.quote("runs", len(statuses))
+    for status in FAILURES:
+        report.quote(status, statuses.count(status))
+    return report
 
 
 def costs(studies: list[tuple[str, list[Json]]], width: float) -> Figure:
-    """Plot each network's path V against its additive V.
-
-    Parameters
-    ----------
-    studies : list of (str, list of dict)
-        Each panel's title, and its runs as `Study.rows` gives them.
-    width : float
-        In inches.
-
-    Returns
-    -------
-    matplotlib.figure.Figure
-    """
+    """Each network's path V against its additive V, with a panel for each title and its runs."""
     figure, axes = _style.panels(width, 1, len(studies), 1.75)
     depths = sorted({row["depth"] for _, rows in studies for row in rows})
     # Depth 1 is a control. It comes last, so that the others keep their colours.
@@ -108,27 +105,14 @@ def _has_costs_to_show(row: Json) -> bool:
 
 
 def texts(reports: dict[str, Report], width: float = _style.WIDTH) -> dict[str, str]:
-    """Write the reports as LaTeX.
-
-    Parameters
-    ----------
-    reports : dict
-        What `analyse` gives, under each study's name.
-    width : float
-        The width in inches that tables must fit.
-
-    Returns
-    -------
-    dict
-        The content of each table's file and of macros.tex, under the file's name.
-    """
+    """The LaTeX of each table and of the macros, under the name of its file."""
     files = {}
     values = {}
     for name, report in reports.items():
         for table in report.tables:
             files[f"{name}-{table.name}.tex"] = _latex.fitted(table, width)
-        for key, text in report.values.items():
-            values[f"{name}/{key}"] = text
+        for key, value in report.values.items():
+            values[f"{name}/{key}"] = value
     files["macros.tex"] = _latex.macros(values)
     return files
 
@@ -157,26 +141,7 @@ def draw(studies: dict[str, Study], reports: dict[str, Report], width: float) ->
 
 
 def pick(figures: dict[str, Figure], wanted: str) -> tuple[str, Figure]:
-    """Choose one figure, or one panel of it.
-
-    Parameters
-    ----------
-    figures : dict
-        What `draw` gives.
-    wanted : str
-        A figure's name, as in "sine-kmax", perhaps with a panel's number, as in "sine-kmax:4".
-
-    Returns
-    -------
-    name : str
-        The name of its file, without the suffix.
-    figure : matplotlib.figure.Figure
-
-    Raises
-    ------
-    ValueError
-        If there is no such figure or panel.
-    """
+    """The figure or panel that is named, as in "sine-kmax" or "sine-kmax:4", with the name of its file."""
     name, colon, number = wanted.partition(":")
     if name not in figures:
         raise ValueError(f"--only: there is no figure {name!r}; expected one of {', '.join(figures)}")
@@ -188,20 +153,24 @@ def pick(figures: dict[str, Figure], wanted: str) -> tuple[str, Figure]:
     return f"{name}-panel{number}", _style.panel(figures[name], int(number) - 1)
 
 
-def _selected(
-    figures: dict[str, Figure], files: dict[str, str], only: Sequence[str]
-) -> tuple[dict[str, Figure], dict[str, str]]:
-    """The figures and LaTeX files that `only` names, and the macros. A name may stand for both."""
-    chosen_figures = {}
-    chosen_files = {"macros.tex": files["macros.tex"]}
-    for wanted in only:
-        table = f"{wanted}.tex"
-        if table in files:
-            chosen_files[table] = files[table]
-        if wanted in figures or table not in files:
-            name, figure = pick(figures, wanted)
-            chosen_figures[name] = figure
-    return chosen_figures, chosen_files
+def pictures(
+    studies: dict[str, Study],
+    reports: dict[str, Report],
+    width: float = _style.WIDTH,
+    only: Sequence[str] = (),
+) -> dict[str, bytes]:
+    """The PDF and PNG of every figure, or of the figures and panels that `only` names."""
+    files: dict[str, bytes] = {}
+    with _style.style():
+        figures = draw(studies, reports, width)
+        if only:
+            tables = [f"{name}-{table.name}" for name in reports for table in reports[name].tables]
+            figures = dict(
+                pick(figures, wanted) for wanted in only if wanted in figures or wanted not in tables
+            )
+        for name, figure in figures.items():
+            files |= _style.rendered(figure, name)
+    return files
 
 
 def write(studies: dict[str, Study], out: Path, width: float, only: Sequence[str] = ()) -> dict[str, Report]:
@@ -224,14 +193,10 @@ def write(studies: dict[str, Study], out: Path, width: float, only: Sequence[str
         What `analyse` gives, under each study's name.
     """
     reports = {name: analyse(study) for name, study in studies.items()}
-    files = texts(reports, width)
-    with _style.style():
-        figures = draw(studies, reports, width)
-        if only:
-            figures, files = _selected(figures, files, only)
-        contents = {name: text.encode() for name, text in files.items()}
-        for name, figure in figures.items():
-            contents |= _style.rendered(figure, name)
+    contents = pictures(studies, reports, width, only)
+    for name, text in texts(reports, width).items():
+        if not only or name.removesuffix(".tex") in (*only, "macros"):
+            contents[name] = text.encode()
     ledger.write(out, contents, stale="" if only else optional_files(studies))
     return reports
 
@@ -242,8 +207,11 @@ def publish(study: Study, folder: Path) -> None:
         reports = write({study.experiment: study}, folder / "figures", _style.WIDTH)
     report = reports[study.experiment]
     for table in report.tables:
-        print(table.text(), end="\n\n")
-    if report.values.get("answer"):
+        print(table.for_terminal(), end="\n\n")
+    failed = [f"{report.values[status]} {status}" for status in FAILURES if report.values[status]]
+    if failed:
+        print(f"Of {report.values['runs']} runs, {' and '.join(failed)}.", end="\n\n")
+    if "answer" in report.values:
         print(report.values["answer"], end="\n\n")
     headline = f"{study.experiment}-{EXPERIMENTS[study.experiment].headline}"
     print(f"Figures and LaTeX tables are in {folder / 'figures'}; start with {headline}.png.")

@@ -13,7 +13,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-SLOWEST_FILES = ("test_latex.py", "test_compilation.py", "test_ports.py", "test_estimators.py")
+SLOWEST_FILES = ("test_paper.py", "test_compilation.py", "test_ports.py", "test_estimators.py")
 
 
 def pytest_collection_modifyitems(items):

@@ -54,3 +54,10 @@ def wait_for(condition, seconds=300):
     while not condition():
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.02)
+
+
+def macros(study):
+    """The study's named values, as they are printed."""
+    from figures import _report, output
+
+    return {key: _report.text(value) for key, value in output.analyse(study).values.items()}

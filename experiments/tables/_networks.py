@@ -14,7 +14,7 @@ from ..arms import Arm
 from ..studies import Json
 from ._search import search
 from ._splitting import Rows, Split
-from .protocol import DROPPED, KEEPS
+from .protocol import DROPPED
 
 DEPTH = 2
 FLAT = 0.01  # a network has collapsed if its outputs spread less than this, the target's spread being 1
@@ -125,13 +125,10 @@ class Trainer:
             net = self.fit(self.split.train, best.strength, best.scales)
         except FloatingPointError:
             return {"status": "diverged", **tuning}
-        test = self.split.test
-        pruned = [rv.prune(net, keep) for keep in KEEPS]
         return {
             "status": self.status(net),
             **tuning,
-            **self.split.tested(rv.forward(net, test.x, "numba")),
+            **self.split.tested(rv.forward(net, self.split.test.x, "numba")),
             **costs(net),
             "importances": self.split.shares(importances(net)),
-            "pruned": [self.split.error(rv.forward(one, test.x), test) for one in pruned],
         }

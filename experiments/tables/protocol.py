@@ -19,10 +19,10 @@ from ._sources import SOURCES
 PUBLIC = ("concrete", "energy", "yacht", "wine", "power")
 TABLE_ARMS = ("none", "additive", "adamw", "l2", "lasso", "path")
 PEERS = {
-    "estimator": "the estimator",
-    "estimator-l2": "its recipe under L2",
-    "estimator-lasso": "its recipe under plain L1",
-    "estimator-additive": "its recipe under the additive V",
+    "estimator": "estimator",
+    "estimator-l2": "L2 recipe",
+    "estimator-lasso": "plain L1 recipe",
+    "estimator-additive": "additive V recipe",
     "boosting": "boosting",
     "boosting-selecting": "boosting with selection",
     "catboost": "CatBoost, defaults",
@@ -32,7 +32,7 @@ PEERS = {
     "lassonet": "LassoNet",
     "linear": "linear lasso",
     "elastic-net": "elastic net",
-    "constant": "a constant",
+    "constant": "constant",
 }
 # The peers that are optional installs, each with its package.
 PACKAGES = {
@@ -54,7 +54,6 @@ RECIPE_COSTS = {
 OWN_PEERS = ("estimator", "estimator-l2", "boosting", "linear", "constant")  # the default on a user's table
 TRAIN = 0.9  # the share of a bundled table's rows that train
 DROPPED = 0.01  # a column does not matter if it has less than this share of the largest importance
-KEEPS = (0.3, 0.1, 0.03, 0.01, 0.003)  # the shares of the weights that pruning leaves
 FOLDS = 5  # of the cross-validation on a user's table
 ALL_ROWS = -1  # in place of a split's number: the final fit, which trains on every row and tests on none
 
@@ -72,6 +71,11 @@ class Method(NamedTuple):
 
     name: str
     reweighted: bool = False
+
+    @property
+    def key(self) -> str:
+        """Its part of a macro's key."""
+        return f"{self.name}-rw" if self.reweighted else self.name
 
     @property
     def label(self) -> str:
@@ -135,7 +139,7 @@ class Described:
     digest: str
     rows: int
     target: str
-    columns: list[str]  # in studies of release 0.2, a text column stands once for each of its inputs
+    columns: list[str]
     classes: list[str]
 
 
@@ -200,6 +204,13 @@ class TableProtocol(protocols.Protocol):
     def unseen(self) -> bool:
         """Whether this is the study of tables that played no part in the estimator's design."""
         return self.preset == "unseen"
+
+    @property
+    def shares(self) -> tuple[float, float]:
+        """The share of the rows that a split tests, and the share that it trains on."""
+        if self.folds:
+            return 1 / self.folds, 1 - 1 / self.folds
+        return 1 - TRAIN, TRAIN
 
     @property
     def cases(self) -> list[Case]:

@@ -1,53 +1,223 @@
 """The image study's tables, and the numbers that a text may quote."""
 
+from itertools import product
+
+import numpy as np
+
+from experiments.mnist.protocol import EVERY_ARM, PROPOSED, Cell
 from experiments.studies import Study
 
-from .._report import Report
-from . import _score_tables, _verdict_tables
-from ._results import Results
-from ._words import data_name
+from .._comparison import Verdict, all_of
+from .._report import Number, Report, Value, named, out_of
+from .._statistics import MIN_SAMPLE
+from . import _verdicts
+from ._verdicts import MARGIN, ORIGINAL_RULE
+from .analysis import BASELINES, COMPARISONS, LOGGED, METRICS, Results, Scores, data_name, label, pooled
+
+HEADINGS = {
+    "train_error": "train %",
+    "val_error": "val %",
+    "val_loss": "val loss",
+    "V_additive": "add. V",
+    "V_path": "path V",
+    "grad_variance": "grad var",
+}
+OTHER_VARIANCES = {"grad_variance_relative": "relative", "grad_variance_logits": "at the logits"}
+ARCHITECTURE = "An architecture is one activation at one depth."
 
 
 def analyse(study: Study) -> Report:
-    """Turn a finished image study into tables and named values.
-
-    Parameters
-    ----------
-    study : Study
-        A study that `python -m experiments.mnist` wrote.
-
-    Returns
-    -------
-    Report
-        It leaves out each table whose methods were not run.
-    """
+    """Every table that the study has the runs for, and its macros."""
     results = Results(study)
     protocol = results.protocol
-    statuses = [row["status"] for row in study.rows()]
-    values = {
-        "steps": f"{protocol.steps:,}",
-        "batch_size": f"{protocol.batch_size:,}",
-        "train_size": f"{protocol.train_size:,}",
-        "val_size": f"{protocol.val_size:,}",
-        "probe_size": f"{protocol.probe_size:,}",
-        "data": data_name(protocol),
-        "lr": f"{protocol.lr:g}",
-        "runs": f"{len(statuses):,}",
-        "seeds": str(len(protocol.seeds)),
-        "label_noise": f"{100 * protocol.label_noise:g}",
-        "diverged": str(statuses.count("diverged")),
-        "collapsed": str(statuses.count("collapsed")),
-    }
-    report = Report(f"{data_name(protocol)}\n{protocol.steps:,} steps", values=values)
-    tables = [
-        _score_tables.original_grid_table(results, report),
-        _score_tables.sweep_table(results, report),
-        _score_tables.best_table(results, report),
-        _score_tables.contrast_table(results, report),
-        _score_tables.activation_table(results, report),
-        _verdict_tables.verdict_table(results, report),
-        _verdict_tables.rule_table(results, report),
-        _verdict_tables.contest_table(results, report),
-    ]
-    report.tables = [table for table in tables if table.rows]
+    report = Report(f"{data_name(protocol)}\n{protocol.steps:,} steps")
+    for name in ("steps", "batch_size", "train_size", "val_size", "probe_size", "lr"):
+        report.quote(name, getattr(protocol, name))
+    report.quote("data", data_name(protocol))
+    report.quote("seeds", len(protocol.seeds))
+    report.quote("label_noise", 100 * protocol.label_noise)
+    for add_table in (sweep_table, best_table, contrast_table, rule_table, gain_table):
+        add_table(results, report)
+    for table in report.tables:
+        table.title += f" ({data_name(protocol)})"
     return report
+
+
+def mean(values: np.ndarray, metric: str) -> Number:
+    """The mean of the values that are not masked. It is geometric for a metric that is compared by ratio."""
+    value = float(np.ma.filled(values.mean(), np.nan))
+    if metric in LOGGED:
+        return Number(np.exp(value), 2)
+    return Number(value, ".3f" if metric == "val_loss" else ".2f")
+
+
+def effect(differences: dict[Cell, Scores], metric: str) -> Value:
+    """The mean difference, or ratio, over these architectures, with its interval across seeds."""
+    return pooled(differences.values(), metric).estimate() if differences else Verdict.UNMATCHED
+
+
+def sweep_table(results: Results, report: Report) -> None:
+    """Every method at every strength that some architecture ran."""
+    rows = []
+    for arm in results.protocol.compared:
+        for strength in sorted({one for cell in results.cells for one in results.strengths(cell, arm)}):
+            cells = [cell for cell in results.cells if strength in results.strengths(cell, arm)]
+            key = f"sweep/{arm}/{strength:g}"
+            row: list[Value] = [label(arm), strength or "", len(cells)]
+            for metric in HEADINGS:
+                values = results.without_failures(cells, arm, strength, metric)
+                row.append(report.quote(f"{key}/{metric}", mean(values, metric)))
+            failed = sum(results.failed(cell, arm, strength).sum() for cell in cells)
+            rows.append([*row, report.quote(f"{key}/failed", int(failed))])
+
+            if arm != "none" and "none" in results.protocol.arms:
+                against_none = results.against_none(cells, arm, strength)
+                report.quote(f"{key}/gap", pooled(against_none, "val_error").estimate())
+                parts = ORIGINAL_RULE["underfit"].parts.items()
+                verdicts = [claim(pooled(against_none, metric)).verdict() for metric, claim in parts]
+                report.quote(f"{key}/underfits", all_of(verdicts))
+    header = ["method", "strength", "count", *HEADINGS.values(), "failed"]
+    note = (
+        f"%: error. Count: the architectures that ran this strength. {ARCHITECTURE} "
+        "Failed runs diverged or collapsed, and are in no mean."
+    )
+    title = "Every setting, as means over architectures and seeds"
+    report.add_table("sweep", title, header, rows, left=2, notes=[note])
+
+
+def best_entry(results: Results, cell: Cell, arm: str) -> Number:
+    """The validation error at the best strength, with that strength in brackets."""
+    error = mean(results.at_best(cell, arm)["val_error"], "val_error")
+    strength = results.best(cell, arm)
+    star = "*" if results.at_open_edge(cell, arm) else ""
+    return error._replace(suffix=f" ({strength:g}{star})") if strength else error
+
+
+def best_table(results: Results, report: Report) -> None:
+    """Each method at its best strength, in each architecture and on average."""
+    protocol = results.protocol
+    arms = protocol.compared
+    for arm in arms:
+        per_cell = [results.at_best(cell, arm) for cell in results.cells]
+        for metric in (*METRICS, "test_error"):
+            report.quote(f"best/{arm}/{metric}", mean(np.array([one[metric] for one in per_cell]), metric))
+        strengths = [results.best(cell, arm) for cell in results.cells]
+        report.quote(f"best/{arm}/weakest", min(strengths))
+        report.quote(f"best/{arm}/strongest", max(strengths))
+    report.quote("open", sum(results.at_open_edge(cell, arm) for cell, arm in product(results.cells, arms)))
+
+    rows: list[list[Value]] = []
+    for cell in results.cells:
+        rows.append([named(cell.activation), cell.depth, *(best_entry(results, cell, arm) for arm in arms)])
+    for name, metric in {"mean": "val_error", "test set": "test_error", "grad var": "grad_variance"}.items():
+        rows.append([name, "", *(report.values[f"best/{arm}/{metric}"] for arm in arms)])
+
+    notes = [
+        "*: the best strength is at an edge of its grid, so a better one may lie beyond. "
+        "The test set is read only for these settings."
+    ]
+    if protocol.label_noise:
+        notes.append("Validation labels are redrawn too, and test labels are not.")
+    if "stopped" in protocol.controls:
+        notes.append("The strength of the shortened schedule divides the number of steps.")
+    if protocol.sweep_size < protocol.train_size:
+        notes.append(
+            f"The sweep trained on {protocol.sweep_size:,} images, to leave some for validation. "
+            f"The test runs trained on {protocol.train_size:,}."
+        )
+    title = "Validation error in %, at each method's best strength, which is in brackets"
+    report.add_table("best", title, ["activation", "depth", *map(label, arms)], rows, left=2, notes=notes)
+
+
+def contrast_table(results: Results, report: Report) -> None:
+    """Each penalty against each form of weight decay, in every metric."""
+    arms = results.protocol.arms
+    shown = HEADINGS | OTHER_VARIANCES
+    del shown["val_loss"]
+    rows = []
+    for arm, baseline, at in product(arms, BASELINES, COMPARISONS):
+        if EVERY_ARM[arm].cost and baseline in arms:
+            differences = results.differences(arm, baseline, at)
+            key = f"{arm}-{baseline}/{at}"
+            report.quote(f"{key}/cells", out_of(len(differences), len(results.cells)))
+            effects = [report.quote(f"{key}/{metric}", effect(differences, metric)) for metric in shown]
+            rows.append([f"{label(arm)} vs {label(baseline)}", f"{at} ({len(differences)})", *effects])
+    note = (
+        "Errors are differences in points, and the rest are ratios. The last two are other measures of "
+        f"gradient variance. In round brackets: the architectures that could be compared. {ARCHITECTURE}"
+    )
+    title = "Each penalty against weight decay, with uncorrected 95% intervals"
+    report.add_table("contrasts", title, ["methods", "at", *shown.values()], rows, left=2, notes=[note])
+
+
+def rule_columns(results: Results, report: Report, key: str) -> list[list[Value]]:
+    """An effect and a verdict for each criterion of the original rule, and then for the whole of it."""
+    verdicts = _verdicts.rule_verdicts(results)
+    differences = {at: results.differences("additive", "l2", at) for at in COMPARISONS}
+    rows = []
+    for name, (_, at, parts) in ORIGINAL_RULE.items():
+        size = report.quote(f"{key}/{name}/effect", effect(differences[at], next(iter(parts))))
+        rows.append([size, report.quote(f"{key}/{name}", verdicts[name])])
+    report.quote(f"{key}/error/best", effect(differences["best"], "val_error"))
+    matched = out_of(len(differences["matched"]), len(results.cells))
+    return [
+        *rows,
+        [report.quote(f"{key}/cells", matched), report.quote(f"{key}/outcome", _verdicts.outcome(verdicts))],
+    ]
+
+
+def rule_table(results: Results, report: Report) -> None:
+    """The original rule, judged on the original grid and again on every λ that was run."""
+    if "l2" not in results.baselines:
+        return
+    header = ["criterion", "at"]
+    rows: list[list[Value]] = [[criterion.label, criterion.at] for criterion in ORIGINAL_RULE.values()]
+    rows.append(["overall", "matched"])
+    grids = [
+        ("rule/proposed", "on the original grid", results.on_original_grid()),
+        ("rule/fine", "on every λ that was run", results),
+    ]
+    for key, heading, on_grid in grids:
+        if on_grid is not None:
+            header += [heading, "verdict"]
+            for row, columns in zip(rows, rule_columns(on_grid, report, key), strict=True):
+                row += columns
+    notes = [
+        "Any of the first three makes the result positive. Verdicts are Holm-corrected for each grid.",
+        f"Errors count as equal within {MARGIN:g} points. "
+        f"The original grid is λ = {', '.join(f'{lam:g}' for lam in PROPOSED)}.",
+        "The last row counts the architectures in which the losses match.",
+        "Matching regularises the method with the lower loss past its best, which can favour the worse one.",
+    ]
+    title = "Does the additive penalty beat L2, by the original rule?"
+    report.add_table("rule", title, header, rows, left=2, notes=notes, together=2)
+
+
+def gain_table(results: Results, report: Report) -> None:
+    """Which method has the lower final error, with each at its best strength."""
+    primary = _verdicts.primary_pairs(results)
+    report.quote("baseline", label(primary["matters"].method))
+    rows = []
+    for pair, verdict in _verdicts.gain_verdicts(results).items():
+        claim = _verdicts.gain(results, pair)
+        difference = claim.sample.estimate()
+        names = [name for name in primary if primary[name] == pair]
+        for name in (*names, f"{pair.method}-{pair.rival}"):
+            report.quote(f"gain/{name}", difference)
+            report.quote(f"gain/{name}/size", Number(abs(claim.sample.mean[0]), ".2f"))
+            report.quote(f"gain/{name}/verdict", verdict)
+        words = f"{label(pair.method)} beats {label(pair.rival)}"
+        if claim.below:
+            words += f" by over {MARGIN:g} points"
+        rows.append([words, "primary" if names else "exploratory", difference, verdict])
+    notes = [
+        "Primary claims are Holm-corrected. Unless the best baseline beats no regulariser by over "
+        f"{MARGIN:g} points, this setting cannot tell the methods apart.",
+        "The path V is initialised near the identity. Other methods are so only if their name says it.",
+    ]
+    if len(results.protocol.seeds) < MIN_SAMPLE:
+        notes.append(
+            f"A verdict needs at least {MIN_SAMPLE} seeds: add --seeds 1 2 3, or use --preset paper."
+        )
+    header = ["claim", "is", f"{primary['matters'].measure.replace('_', ' ')}, points", "verdict"]
+    report.add_table("gains", "Which method has the lower error?", header, rows, left=2, notes=notes)

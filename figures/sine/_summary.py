@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 from experiments.sine.protocol import COSTS, NetworkSettings
 
-from .._report import named
-from .._statistics import MIN_SEEDS, Sample, Verdict, describe
+from .._comparison import Verdict
+from .._report import named, text
+from .._statistics import MIN_SAMPLE, Sample
 from ._verdicts import findings
 from .analysis import Results
 
@@ -52,11 +53,11 @@ def what_was_seen(results: Results) -> str:
 def how_sure(results: Results) -> str:
     protocol = results.protocol
     seeds = len(protocol.seeds)
-    if seeds < MIN_SEEDS:
+    if seeds < MIN_SAMPLE:
         so_few = "one seed" if seeds == 1 else f"{seeds} seeds"
         return (
             f"These numbers come from {so_few}, so take them as a first look: another seed may differ, "
-            f"and intervals and tests need at least {MIN_SEEDS} (add --seeds 1 2 3)."
+            f"and intervals and tests need at least {MIN_SAMPLE} (add --seeds 1 2 3)."
         )
     means = f"These numbers are geometric means over {seeds} seeds"
     if len(protocol.depths) == 1:
@@ -91,7 +92,7 @@ def k_max_by_activation(results: Results, cost: str) -> str:
     phrases = []
     for activation in protocol.activations:
         log_k_max = results.log_k_max("budget", cost, budget, activation, protocol.depths[0])
-        phrases.append(f"{describe(log_k_max, logs=True, interval=False)} for {named(activation)}")
+        phrases.append(f"{text(log_k_max.estimate(interval=False))} for {named(activation)}")
     return f"{listed(phrases)} with the {cost} V held at {budget:g}"
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from experiments.sine.protocol import COSTS
 
-from .._statistics import Claim, Verdict, judge
+from .._comparison import Claim, Verdict, judge
 from .analysis import Results
 
 SATURATION = 1.25  # Depth saturates if it multiplies k_max by less than this.

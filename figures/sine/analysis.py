@@ -95,7 +95,7 @@ class Results:
         by_seed = self.searches[Search(part, cost, budget, activation, depth)]
         bounds = [log_k_max_bounds(by_seed[seed]) for seed in sorted(by_seed)]
         low, high = np.transpose(bounds)
-        return Sample(low, high)
+        return Sample(low, high, logs=True)
 
     def by_depth(self, part: str, cost: str, budget: float, activation: str) -> dict[float, Sample]:
         """log k_max at each of the protocol's depths at which these settings were run."""

@@ -26,10 +26,8 @@ from ._panels import (
     share_k_max_axis,
     spaced_panels,
 )
-from ._summary import percent_change
 from .analysis import Results, least_path_cost
 
-TITLED_PANEL = 1.8  # inches: the least width of a panel of `k_max_by_depth`, whose titles are long
 PALE = "#BBBBBB"
 TARGET: dict[str, Any] = {"color": PALE, "linewidth": 2.2, "label": "target"}
 CONTROL_NAMES = {"steep": "steeper ReLU", "gentle": "gentler GELU"}
@@ -57,13 +55,10 @@ def k_max_by_depth(results: Results, width: float) -> Figure:
     With several path budgets, a third panel shows how the difference from ReLU changes with the budget.
     """
     protocol = results.protocol
-    has_ratios = "relu" in protocol.activations and len(protocol.depths) > 1
-    has_third_panel = has_ratios and len(protocol.path_budgets) > 1
-    count = 3 if has_third_panel else 2
-    if width / count >= TITLED_PANEL:
-        figure, axes = spaced_panels(width, 1, count, 2.2)
-    else:
-        figure, axes = spaced_panels(width, count, 1, 1.9)
+    has_third_panel = (
+        "relu" in protocol.activations and min(len(protocol.depths), len(protocol.path_budgets)) > 1
+    )
+    figure, axes = spaced_panels(width, 1, 3 if has_third_panel else 2, 2.0)
 
     for ax, cost in zip(axes[:2], COSTS, strict=True):
         budget = protocol.budgets(cost)[0]
@@ -80,20 +75,11 @@ def k_max_by_depth(results: Results, width: float) -> Figure:
         share_k_max_axis([ax], f"largest frequency\nlearned, {K_MAX}")
         shade_untried(ax, protocol.ks[-1])
 
-        title = f"{cost} V held at {budget:g}"
-        if has_ratios:
-            ratio = results.depth_ratio("budget", cost, budget, "relu", protocol.depths[-1])
-            change = percent_change(ratio).replace(" ", "\N{NO-BREAK SPACE}")
-            title += f"\nReLU, from depth {protocol.depths[0]} to {protocol.depths[-1]}: {change}"
-        set_title(ax, title, width)
+        ax.set_title(f"{cost} V held at {budget:g}")
 
     if has_third_panel:
-        draw_ratios_over_relus(axes[2], results, width)
-    question = (
-        f"Can a deeper network fit {protocol.target or 'a sine'} at a higher frequency, at the same cost V?"
-    )
-    costs = "The additive V adds up the layers' weights. The path V multiplies them along each path."
-    legend(figure, f"{question}\n{costs}")
+        draw_ratios_over_relus(axes[2], results)
+    legend(figure, protocol.target or None)
     return figure
 
 
@@ -109,7 +95,7 @@ def activation_looks(results: Results) -> list[tuple[str, str, str, dict[str, An
     return looks
 
 
-def draw_ratios_over_relus(ax: Axes, results: Results, width: float) -> None:
+def draw_ratios_over_relus(ax: Axes, results: Results) -> None:
     """Each activation's depth ratio divided by ReLU's, against the path budget."""
     protocol = results.protocol
     lines = []
@@ -121,7 +107,7 @@ def draw_ratios_over_relus(ax: Axes, results: Results, width: float) -> None:
         logs = {budget: results.ratio_over_relus(part, "path", budget, activation) for budget in budgets}
         lines.append(Line(label, style, logs))
     draw_lines(ax, lines, "path V")
-    set_title(ax, f"from depth {protocol.depths[0]} to {protocol.depths[-1]},\nat each path V", width)
+    ax.set_title(f"depth {protocol.depths[0]} to {protocol.depths[-1]}")
     ax.set_ylabel("depth ratio ρ,\ndivided by ReLU's")
 
 
@@ -232,11 +218,8 @@ def fits_to_show(
     by_k: dict[float, dict[int, Json]] = defaultdict(dict)
     for settings, result in results.runs_of("budget"):
         is_first_seed = isinstance(settings, NetworkSettings) and settings.seed == protocol.seeds[0]
-        if is_first_seed and (settings.cost, settings.strength, settings.activation) == (
-            cost,
-            budget,
-            activation,
-        ):
+        network = (settings.cost, settings.strength, settings.activation)
+        if is_first_seed and network == (cost, budget, activation):
             by_k[settings.k][settings.depth] = result
     k = max(k for k in protocol.ks[:3] if protocol.depths[0] in by_k[k])
     return k, by_k[k]

@@ -7,9 +7,10 @@ from matplotlib.ticker import MaxNLocator
 
 from experiments.studies import Json
 
-from .._style import COLOURS, GREY, legend, look, panels
-from ._results import Results
-from ._words import short
+from .._style import GREY, legend, look, panels
+from .analysis import Results, short
+
+MOST_CLASSES = 6
 
 
 def outputs_shown(dependence: list[Json], classes: list[str]) -> list[int]:
@@ -19,7 +20,7 @@ def outputs_shown(dependence: list[Json], classes: list[str]) -> list[int]:
     if len(classes) == 2:
         return [1]
     movement = np.sum([np.ptp(one["predictions"], axis=1) for one in dependence], axis=0)
-    return sorted(np.argsort(-movement, kind="stable")[: len(COLOURS)].tolist())
+    return sorted(np.argsort(-movement, kind="stable")[:MOST_CLASSES].tolist())
 
 
 def draw_column(ax: Axes, dependence: Json, shown: list[int], classes: list[str]) -> None:
@@ -70,7 +71,4 @@ def dependence(results: Results, width: float) -> Figure:
     figure.supylabel(quantity, fontsize="medium", parse_math=False)
     figure.supxlabel("mean over rows, with this column set to each value", fontsize="medium")
     legend(figure, short(about.target) if len(shown) > 1 else None)
-    for box in figure.legends:
-        for text in box.get_texts():
-            text.set_parse_math(False)
     return figure

@@ -1,4 +1,4 @@
-"""The examples run, the links lead somewhere, and no quoted or generated number is stale."""
+"""The examples run, and the links lead somewhere. test_paper.py checks the quoted numbers."""
 
 import doctest
 import importlib
@@ -10,13 +10,9 @@ import pytest
 from support import ROOT
 
 import refvarnorm as rv
-from figures import output
-from figures.__main__ import find_studies
-from figures._latex import escape
 
 README = ROOT / "README.md"
 PAGES = [README, *sorted((ROOT / "docs").glob("*.md"))]
-GENERATED = ROOT / "paper" / "generated"
 NAME = attrgetter("name")
 PEERS = {"torch": r"torch", "jax": r"jax", "sklearn": r"sklearn|estimators", "pandas": r"pandas"}
 WITH_EXAMPLES = [
@@ -103,58 +99,3 @@ def test_links(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
-
-
-@pytest.mark.slow
-def test_the_papers_tables_and_macros_are_fresh():
-    """If this fails, run make paper and commit what it changes."""
-    reports = {name: output.analyse(study) for name, study in find_studies(ROOT / "paper/results").items()}
-    assert {path.name: path.read_text("utf-8") for path in GENERATED.glob("*.tex")} == output.texts(reports)
-
-
-# A quoted result is followed directly by its macro's key, as in 1.02<!-- sine/ratio/path/relu/8 -->.
-
-START = re.compile(r"(?<![\w.,+−-])(?<![≥≤<>] )(?=\S)")  # not inside a number, nor after its sign
-
-
-def without_results(text, macros):
-    """The text, less each quoted result and its key. One that is not its macro's value is a LookupError."""
-    *parts, rest = re.split(r"<!-- (\S+/\S+) -->", " ".join(text.split()))
-    left = []
-    for before, key in zip(parts[::2], parts[1::2], strict=True):
-        forms = macros[key], macros[key].partition(" {[}")[0]
-        starts = [m.start() for m in START.finditer(before) if escape(before[m.start() :]) in forms]
-        if not starts:
-            raise LookupError(f"{key} is {macros[key]}, but the text has: ...{before[-40:]}")
-        left.append(before[: starts[0]])
-    return " ".join([*left, rest])
-
-
-def loose_decimals(text, macros):
-    return re.findall(r"\d*\.\d+", re.sub(r"\]\([^)]*\)", "", without_results(text, macros)))
-
-
-@pytest.fixture(scope="module")
-def macros():
-    text = (GENERATED / "macros.tex").read_text("utf-8")
-    return dict(re.findall(r"csname rv:(\S+)\\endcsname\{(.*)\}$", text, re.MULTILINE))
-
-
-def test_a_stale_or_unkeyed_number_is_seen():
-    known = {"a/b": escape("1.02 [1.01, 1.03]"), "a/c": escape("≥ 5.4 [−0.1, ∞]")}
-    good = "**1.02<!-- a/b -->**, 1.02 [1.01,\n1.03]<!-- a/b --> or (≥ 5.4<!-- a/c -->) in [2 runs](v0.1.md)."
-    assert loose_decimals(good, known) == [] and loose_decimals(f"0.5 {good} 1.02", known) == ["0.5", "1.02"]
-    for stale in ["1.03", "11.02", "−1.02", "≥ 1.02", "1.0", "1.02 ", "1.02 [1.00, 1.03]", "5.4"]:
-        for key in [*known, "a/d"]:
-            with pytest.raises(LookupError):
-                without_results(f"is {stale}<!-- {key} -->", known)
-
-
-@pytest.mark.parametrize("page", PAGES, ids=NAME)
-def test_quoted_results_are_their_macros(page, macros):
-    assert "<!--" not in without_results(page.read_text("utf-8"), macros)
-
-
-def test_every_finding_in_the_readme_has_its_key(macros):
-    findings = README.read_text("utf-8").partition("\n## Findings\n")[2].partition("\n## ")[0]
-    assert "<!--" in findings and loose_decimals(findings, macros) == []

@@ -91,5 +91,5 @@ def test_a_collapsed_run_is_marked_and_in_no_curve():
     (place,) = cross.get_xdata()
     assert cross.axes.get_xticklabels()[place].get_text() == "L2 0.001" and "collapsed" in cross.get_label()
     report = output.analyse(study)
-    assert {text for key, text in report.values.items() if re.fullmatch("sweep/.*/r2", key)} == {"0.50"}
-    assert sum(int(row[-1]) for row in report.tables[0].rows) == 1
+    assert {one.value for key, one in report.values.items() if re.fullmatch("sweep/.*/r2", key)} == {0.5}
+    assert sum(row[-1] for row in report.tables[0].rows) == 1

@@ -5,7 +5,7 @@ import json
 
 import numpy as np
 import pytest
-from support import DATA
+from support import DATA, macros
 
 from experiments.runner import ledger
 from experiments.studies import STUDY_FILE, plain, read_study
@@ -14,8 +14,8 @@ from refvarnorm import _cli
 
 
 def test_version_2_opens():
-    report = output.analyse(read_study(DATA / "results-v2" / "images"))
-    assert (report.values["runs"], report.values["best/adamw/val_error"]) == ("5", "49.07")
+    values = macros(read_study(DATA / "results-v2" / "images"))
+    assert (values["runs"], values["best/adamw/val_error"]) == ("5", "49.07")
 
 
 def test_results_keep_seven_digits():

@@ -339,7 +339,7 @@ def test_another_target_is_fitted_drawn_and_saved(sweep, tmp_path):
     assert "amplitudes" not in figures and "ceiling" not in " ".join(
         [*labels, *report.values, *report.tables[2].header]
     )
-    assert "The target is mine.py:f. The ceiling" in report.tables[2].text()
+    assert "The target is mine.py:f. The ceiling" in report.tables[2].for_terminal()
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ import refvarnorm as rv
 from experiments._splits import stratified_order
 from experiments.mnist import _preparation, _search, _training, brackets
 from experiments.mnist.__main__ import main as mnist_main
-from experiments.mnist.protocol import PAPER, PAPER_NOISY, QUICK, QUICK_NOISY, Cell, ImageProtocol
+from experiments.mnist.protocol import EVERY_ARM, PAPER, PAPER_NOISY, QUICK, QUICK_NOISY, Cell, ImageProtocol
 from experiments.studies import Run, digest, read_study
 from refvarnorm.diagnostics import scores
 
@@ -67,6 +67,11 @@ def test_the_penalty_rises_over_a_third_of_the_steps():
     history = _training.fit(one, IMAGES, np.arange(20), record_every=1).history
     lam = (history["objective"] - history["loss"]) / history["V_additive"]
     assert lam == pytest.approx(0.5 * np.minimum(1, np.arange(1, 31) / 10), rel=1e-3)
+
+
+def test_a_users_regulariser_is_ramped_only_if_it_asks(monkeypatch):
+    monkeypatch.setitem(EVERY_ARM, "lasso", replace(EVERY_ARM["lasso"], ramped=False))
+    assert settings("lasso", 1.0).ramp == 0
 
 
 def test_subsamples_of_sorted_data_are_stratified():

@@ -4,14 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from support import macros
 
 from experiments.arms import ARMS
 from experiments.mnist.protocol import EVERY_ARM, PAPER, PROPOSED, Cell
 from experiments.studies import Study
-from figures._statistics import Verdict
-from figures.mnist import _panels, _rules, tables
-from figures.mnist._results import Results
-from figures.mnist._rules import Outcome, every_verdict
+from figures._comparison import Verdict
+from figures.mnist import _verdicts, plots
+from figures.mnist._verdicts import Outcome
+from figures.mnist.analysis import Results
 
 SUPPORTED, CONTRADICTED, INCONCLUSIVE = Verdict.SUPPORTED, Verdict.CONTRADICTED, Verdict.INCONCLUSIVE
 CELL = Cell("relu", 2)
@@ -59,24 +60,19 @@ def test_matching_interpolates_on_the_regularised_side():
     (gaps,) = results.differences("additive", "l2", "matched").values()
     assert np.exp(gaps["V_additive"]) == pytest.approx(10 / 1000)
     assert np.exp(gaps["V_path"]) == pytest.approx(1e3)
-    found = every_verdict(results)
-    assert (found["smaller", "l2", "matched"], found["smallerpath", "l2", "matched"]) == (
-        SUPPORTED,
-        CONTRADICTED,
-    )
-    assert found["error", "l2", "best"] == found["smaller", "l2", "best"] == CONTRADICTED
-    assert not results.at_edge(CELL, "l2")
+    assert _verdicts.rule_verdicts(results)["smaller"] == SUPPORTED
+    assert not results.at_open_edge(CELL, "l2")
 
 
 @pytest.mark.parametrize("beyond", [[], [at(2.3, 90, status="collapsed")]])
 def test_matching_never_extrapolates_or_leans_on_a_collapsed_run(beyond):
     results = made_up(additive=[at(0.5, 5), at(0.6, 6)], l2=[at(0.2, 3), at(0.4, 4), *beyond])
-    assert every_verdict(results)["smaller", "l2", "matched"] == Verdict.UNMATCHED
+    assert _verdicts.rule_verdicts(results)["smaller"] == Verdict.UNMATCHED
 
 
 def test_the_best_strength_is_chosen_on_validation_error_and_a_divergence_counts_against_it():
     results = made_up(l2=[at(0.5, 1, test=9), at(0.1, 9, test=1)])
-    assert (results.best(CELL, "l2"), results.best_by_loss(CELL, "l2")) == (1, 2)
+    assert results.best(CELL, "l2") == 1
     assert results.at_best(CELL, "l2")["test_error"].mean() == pytest.approx(9, abs=0.1)
     first = results.seeds(CELL, "l2", 1)[0]
     first.clear(), first.update(status="diverged")
@@ -89,20 +85,17 @@ def test_the_best_strength_is_chosen_on_validation_error_and_a_divergence_counts
 )
 def test_only_a_weak_edge_can_be_in_effect_none(grid, is_open):
     results = made_up(none={0.0: at(1.0, 4)}, l2=grid)
-    assert results.at_edge(CELL, "l2") and results.at_open_edge(CELL, "l2") == is_open
+    assert results.at_open_edge(CELL, "l2") == is_open
 
 
 def test_a_primary_claim_pays_for_its_family():
-    results = made_up(noise=0, additive=[at(0.3, 4 - WEAK)], l2=[at(0.3, 4)])
-    found = every_verdict(results)
-    assert (found["error", "l2", "best"], found["error", "l2", "matched"]) == (INCONCLUSIVE, SUPPORTED)
-    assert _rules.rule_verdicts(results)["error"] == INCONCLUSIVE
-    results = made_up(noise=0, none={0.0: at(1, 4)}, additive=[at(0.3, 4 - WEAK)], l2=[at(0.3, 4)])
-    assert (
-        _rules.contests(results)["additive-l2"].verdict == SUPPORTED
-    )  # the other claim is certain, and costs nothing
-    results = made_up(noise=0, additive=[at(0.3, 4 - WEAK)], path=[at(0.3, 4 - WEAK)], l2=[at(0.3, 4)])
-    assert _rules.contests(results)["additive-l2"].verdict == INCONCLUSIVE
+    weak = {"noise": 0, "additive": [at(0.3, 4 - WEAK)], "l2": [at(0.3, 4)]}
+    assert _verdicts.rule_verdicts(made_up(**weak))["error"] == INCONCLUSIVE
+    # A claim that is certain costs the others nothing, and nor does an exploratory one.
+    values = macros(study(none={0.0: at(1, 4)}, lasso=weak["additive"], **weak))
+    assert values["gain/additive-l2/verdict"] == values["gain/lasso-l2/verdict"] == SUPPORTED
+    assert values["gain/lasso-l2"] == "−0.21 [−0.41, −0.01]"
+    assert macros(study(path=weak["additive"], **weak))["gain/additive-l2/verdict"] == INCONCLUSIVE
 
 
 @pytest.mark.parametrize(
@@ -122,8 +115,8 @@ def test_a_primary_claim_pays_for_its_family():
 )
 def test_the_original_rule(additive, outcome):
     assert (
-        _rules.outcome(
-            _rules.rule_verdicts(made_up(additive=[additive], l2=[at(0.3, 4)], adamw=[at(0.3, 1)]))
+        _verdicts.outcome(
+            _verdicts.rule_verdicts(made_up(additive=[additive], l2=[at(0.3, 4)], adamw=[at(0.3, 1)]))
         )
         == outcome
     )
@@ -134,28 +127,28 @@ def test_the_original_rule(additive, outcome):
 )
 def test_equal_accuracy_is_within_half_a_point_either_way(error, verdict):
     results = made_up(additive=[at(0.3, error, V=1)], l2=[at(0.3, 4)])
-    assert _rules.rule_verdicts(results)["smaller"] == verdict
+    assert _verdicts.rule_verdicts(results)["smaller"] == verdict
 
 
 def test_the_rule_compares_at_matched_loss_and_needs_three_seeds():
     arms = {"additive": [at(0.3, 4)], "l2": [at(0.2, 3.9), at(0.4, 6)]}
-    assert _rules.rule_verdicts(made_up(**arms))["error"] == SUPPORTED
-    assert _rules.outcome(_rules.rule_verdicts(made_up(seeds=2, **arms))) == Outcome.NONE
+    assert _verdicts.rule_verdicts(made_up(**arms))["error"] == SUPPORTED
+    assert _verdicts.outcome(_verdicts.rule_verdicts(made_up(seeds=2, **arms))) == Outcome.NONE
 
 
 def test_the_original_grid_is_judged_apart_from_the_finer_one():
     additive = {lam: at(0.3 + lam, 4 + 1000 * lam) for lam in PROPOSED} | {3e-5: at(0.3, 3)}
     made = study(none={0.0: at(0.3, 4)}, additive=additive, l2=[at(0.3, 4), at(0.5, 4)])
-    values = tables.analyse(made).values
+    values = macros(made)
     assert (values["rule/proposed/outcome"], values["rule/fine/outcome"]) == ("negative", "positive")
-    assert values["sweep/additive/0.01/l2"].startswith(("+10.0", "+9.9"))
+    assert values["sweep/additive/0.01/gap"].startswith(("+10.0", "+9.9"))
     assert made_up(additive=[at(0.3, 4)], l2=[at(0.3, 4)]).on_original_grid() is None
 
 
 @pytest.mark.parametrize(("none", "matters"), [(9, SUPPORTED), (5.2, CONTRADICTED)])
 def test_a_penalty_must_beat_the_best_baseline_on_the_test_set(none, matters):
-    found = _rules.contests(
-        made_up(
+    values = macros(
+        study(
             none={0.0: at(1, 20, test=none)},
             additive=[at(1, 2, test=5.5)],
             path=[at(1, 9, test=4)],
@@ -164,8 +157,8 @@ def test_a_penalty_must_beat_the_best_baseline_on_the_test_set(none, matters):
             stopped={3.0: at(1, 5), 10.0: at(1, 8), 30.0: at(1, 9)},
         )
     )
-    assert (found["matters"].arm, found["path-baseline"].against) == ("stopped", "stopped")
-    assert {name: contest.verdict for name, contest in found.items()} == {
+    assert values["baseline"] == "shortened schedule"
+    assert {name: values[f"gain/{name}/verdict"] for name in _verdicts.PRIMARY} == {
         "matters": matters,
         "additive-l2": SUPPORTED,
         "additive-baseline": CONTRADICTED,
@@ -179,33 +172,37 @@ def test_each_activation_is_reported_apart():
     for row in made.records:
         if (row["settings"]["activation"], row["settings"]["arm"]) == ("gelu", "additive"):
             row["result"]["grad_variance"] = 4.0
-    values = tables.analyse(made).values
-    ratios = [values[f"additive-l2/best/grad_variance{one}"].split()[0] for one in ("/relu", "/gelu", "")]
-    assert ratios == ["1.00", "4.00", "2.00"]
+    _, variance, *_ = plots.matched(Results(made), 6.5).axes
+    marks = [line.get_xdata()[0] for line in variance.lines if line.get_label() == "against L2"]
+    rows = [label.get_text() for label in variance.figure.axes[0].get_yticklabels()]
+    assert dict(zip(rows, marks, strict=True)) == pytest.approx(
+        {"all": 2, "depth 2": 2, "ReLU": 1, "GELU": 4}
+    )
 
 
 def test_a_collapsed_run_is_counted_and_in_no_curve():
     made = study(noise=0, none={0.0: at(0.3, 4)}, additive=[at(0.3, 5), at(0.4, 6)])
     last = [row["result"] for row in made.records if row["settings"]["part"] == "sweep"][-1]
     last.update(status="collapsed", val_accuracy=0.1, val_loss=2.3, V_additive=1e-3)
-    report, results = tables.analyse(made), Results(made)
-    values, (*_, row) = report.values, next(table.rows for table in report.tables if table.name == "sweep")
+    values, results = macros(made), Results(made)
     assert [values[key] for key in ("collapsed", "sweep/additive/2/failed")] == ["1", "1"]
-    assert (row[4], row[-1]) == ("6.00", "1") and values["sweep/additive/2/gap"].startswith("+16.00")
-    (ax,) = _panels.strengths(results, 6.5).axes
+    assert values["sweep/additive/2/val_error"] == "6.00" and values["sweep/additive/2/gap"].startswith(
+        "+16.00"
+    )
+    (ax,) = plots.strengths(results, 6.5).axes
     assert ax.lines[0].get_ydata() == pytest.approx([1, 2]) and [text.get_text() for text in ax.texts] == [
         "×1"
     ]
-    line = _panels.tradeoff(results, "V_additive", 6.5).axes[1].lines[1]
+    line = plots.tradeoff(results, "V_additive", 6.5).axes[1].lines[1]
     assert line.get_xydata().ravel() == pytest.approx([9, 5, 9, 6])
 
 
 def test_the_initialisation_control_is_reported_and_changes_no_other_result():
     """The control has the lowest error of all, and any further claim would cost the weak one its verdict."""
     arms = {"none": {0.0: at(1, 9)}, "path": [at(0.3, 4 - WEAK)], "l2": [at(0.3, 4)]}
-    without = tables.analyse(study(noise=0, **arms)).values
+    without = macros(study(noise=0, **arms))
     control = [at(0.3, 1, test=4 - 2 * WEAK), at(0.3, 2, test=0)]
-    values = tables.analyse(study(noise=0, l2_identity=control, **arms)).values
+    values = macros(study(noise=0, l2_identity=control, **arms))
     assert values["gain/path-l2_identity"] == "+0.21 [+0.01, +0.41]"
     assert values["gain/l2_identity-l2"] == "−0.42 [−0.81, −0.03]"
     assert values["gain/path-l2/verdict"] == "supported"
@@ -215,9 +212,9 @@ def test_the_initialisation_control_is_reported_and_changes_no_other_result():
 
 def test_the_initialisation_control_shares_the_panel_and_the_colour_of_l2():
     results = made_up(noise=0, l2=[at(0.3, 4), at(0.3, 5)], l2_identity=[at(0.3, 6), at(0.3, 7)])
-    (ax,) = _panels.strengths(results, 6.5).axes
+    (ax,) = plots.strengths(results, 6.5).axes
     drawn = {line.get_linestyle(): line.get_ydata() for line in ax.lines[:2]}
     assert drawn == {"-": pytest.approx([4, 5]), "--": pytest.approx([6, 7])}
-    l2, control = _panels.tradeoff(results, "V_additive", 6.5).axes[0].lines
+    l2, control = plots.tradeoff(results, "V_additive", 6.5).axes[0].lines
     assert control.get_color() == l2.get_color()
     assert control.get_marker() != l2.get_marker() and control.get_linestyle() != l2.get_linestyle()

@@ -1,47 +1,22 @@
 """A k_max beyond the frequencies tried is only a bound. It must stay one, all the way to the verdicts."""
 
-import math
 from dataclasses import replace
 
-import numpy as np
 import pytest
 from made_up_sine import made_up_study
+from support import macros
 
 from experiments.sine.protocol import QUICK
-from figures._statistics import Claim, Sample, Verdict, average
 from figures.sine._verdicts import Doubt, Question, findings
 from figures.sine.analysis import Results
 from figures.sine.plots import k_max_by_depth
-from figures.sine.tables import analyse
 
 PROTOCOL = replace(QUICK, activations=("relu",), depths=(2, 8), seeds=(0, 1, 2), ks=(1.0, 2.0, 4.0), refine=0)
-VALUES = np.array([1.0, 1.1, 0.9, 1.0])
-AT_LEAST = Sample(VALUES, np.full(4, np.inf))
-AT_MOST = Sample(np.full(4, -np.inf), VALUES)
 
 
 def study(shallow, deep):
     """The true k_max at depth 2 and at depth 8. The frequencies 1 to 4 are tried."""
     return made_up_study(PROTOCOL, lambda settings: deep if settings.depth == 8 else shallow)
-
-
-def test_a_bound_decides_a_claim_only_on_its_own_side():
-    assert Claim(AT_LEAST, above=0).verdict() == Verdict.SUPPORTED
-    assert Claim(AT_MOST, below=2).verdict() == Verdict.SUPPORTED
-    for claim in (Claim(AT_LEAST, below=2), Claim(AT_LEAST, above=2)):
-        assert claim.verdict() == Verdict.INCONCLUSIVE
-    for claim in (Claim(AT_MOST, above=0), Claim(AT_MOST, below=0)):
-        assert claim.verdict() == Verdict.INCONCLUSIVE
-
-
-def test_arithmetic_keeps_bounds():
-    exact = Sample.exact(VALUES)
-    assert (AT_LEAST - exact).mean == (0, math.inf)
-    assert (exact - AT_LEAST).mean == (-math.inf, 0)
-    assert (exact - AT_MOST).mean == (0, math.inf)
-    assert (AT_LEAST - AT_LEAST).mean == (-math.inf, math.inf)
-    assert average([exact, AT_LEAST]).interval == (exact.interval[0], math.inf)
-    assert average([exact, AT_MOST]).interval == (-math.inf, exact.interval[1])
 
 
 @pytest.mark.parametrize(
@@ -57,7 +32,7 @@ def test_arithmetic_keeps_bounds():
     ],
 )
 def test_a_bound_is_published_as_one(shallow, deep, k_max, ratio, saturates, change):
-    values = analyse(study(shallow, deep)).values
+    values = macros(study(shallow, deep))
     assert values["kmax/additive/3/relu/8"] == k_max
     assert values["ratio/additive/relu/8"].partition(" [")[0] == ratio
     assert values["verdict/additive/relu"] == saturates
@@ -66,7 +41,7 @@ def test_a_bound_is_published_as_one(shallow, deep, k_max, ratio, saturates, cha
 
 def test_one_seed_beyond_the_grid_makes_the_mean_a_bound():
     made_up = made_up_study(PROTOCOL, lambda settings: 100 if getattr(settings, "seed", 0) == 1 else 2)
-    assert analyse(made_up).values["kmax/path/80/relu/8"] == "≥ 2.52"  # the cube root of 2·4·2
+    assert macros(made_up)["kmax/path/80/relu/8"] == "≥ 2.52"  # the cube root of 2·4·2
 
 
 def test_a_bound_does_not_show_that_a_deep_network_did_worse():

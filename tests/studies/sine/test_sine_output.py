@@ -6,7 +6,6 @@ from itertools import combinations
 import numpy as np
 import pytest
 from made_up_sine import made_up_study
-from support import ROOT
 
 from experiments.sine.__main__ import main as sine_main
 from experiments.sine.protocol import QUICK
@@ -80,7 +79,6 @@ def test_the_sentences_follow_the_flags():
 STUDIES = {
     "quick": study,
     "one depth": lambda: study(depths=(2,), additive_budgets=(1.0, 3.0), path_budgets=(40.0, 80.0)),
-    "paper": lambda: read_study(ROOT / "paper" / "results" / "sine"),
 }
 
 

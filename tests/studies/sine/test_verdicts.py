@@ -9,7 +9,9 @@ from made_up_sine import made_up_study
 from scipy import stats
 
 from experiments.sine.protocol import PAPER
-from figures._statistics import Claim, Sample, Verdict, all_of, describe, holm, judge
+from figures._comparison import Claim, Verdict, all_of, holm, judge
+from figures._report import text
+from figures._statistics import Sample
 from figures.sine._verdicts import Doubt, Question, findings, relu_gains_nothing
 from figures.sine.analysis import Results, log_k_max_bounds
 
@@ -43,7 +45,7 @@ def test_claims(values, limits, verdict):
 
 def test_k_max():
     def k_max(r2):
-        return describe(Sample(*np.transpose([log_k_max_bounds(r2)])), logs=True)
+        return text(Sample(*np.transpose([log_k_max_bounds(r2)]), logs=True).estimate())
 
     assert k_max({1: 1.0, 4: 0.8, 8: 0.95}) == "2.00"  # the first crossing, interpolated in log k
     assert k_max({1: 1.0, 4: 0.95}) == "≥ 4.00"

@@ -13,7 +13,7 @@ from experiments.studies import read_study
 from experiments.tables import preparation
 from experiments.tables.__main__ import main as tables_main
 from experiments.tables._data import PublicTable, irrelevant_columns, public, standard_order
-from experiments.tables._networks import KEEPS, Candidate, Trainer
+from experiments.tables._networks import Candidate, Trainer
 from experiments.tables._search import half_decades, search
 from experiments.tables.protocol import (
     PAPER,
@@ -134,7 +134,6 @@ def test_reweighting_drops_the_irrelevant_columns(classifies):
     assert sum(again["importances"][2:]) < sum(plain["importances"][2:]) / 2
     assert again["error"] < (0.2 if classifies else 5) and again.get("wrong", 0) < 0.1
     assert plain["chosen"] == min(plain["curve"], key=lambda point: point[1])[0]
-    assert again["pruned"][0] < again["pruned"][-1]
 
 
 @pytest.mark.slow
@@ -187,7 +186,6 @@ def test_the_rules_of_reweighting_and_of_the_recorded_errors(monkeypatch):
         return path.split.spread * np.sqrt(np.mean((rv.forward(network, test.x)[:, 0] - test.y) ** 2))
 
     assert result["error"] == pytest.approx(test_rmse(net))
-    assert result["pruned"] == pytest.approx([test_rmse(rv.prune(net, keep)) for keep in KEEPS])
 
 
 @pytest.fixture

@@ -8,24 +8,18 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy import stats
-from support import DATA
+from support import DATA, macros
 
 from experiments.studies import Study, read_study
-from experiments.tables.protocol import ESTIMATOR, PAPER, Case, Described
-from figures import output, tables
-from figures._statistics import Verdict
-from figures.tables._results import (
-    BOOSTING,
-    CONSTANT,
-    ESTIMATOR_L2,
-    L2,
-    LINEAR,
-    NONE,
-    PATH,
-    PATH_REWEIGHTED,
-    Results,
-)
+from experiments.tables.protocol import ESTIMATOR, PAPER, Case, Described, Method
+from figures import output
+from figures._report import text
+from figures.tables import plots
+from figures.tables._verdicts import ESTIMATOR_L2, L2, PATH
+from figures.tables.analysis import BOOSTING, CONSTANT, Results
 
+NONE = Method("none")
+LINEAR = Method("linear")
 NUMBERS = Described("", 100, "y", ["a", "b"], [])
 CLASSES = Described("", 100, "y", ["a", "b"], ["no", "yes"])
 OWN = {
@@ -59,7 +53,6 @@ def invented(error, about=NUMBERS, final_fit=(), **changes):
                     "wrong": value,
                     "seconds": 1,
                     "chosen": 1e-3,
-                    "pruned": [2 * value] * 5,
                     "importances": [1 - sum(noise), 0, *noise],
                     "curve": [[1e-3, value, "ok"], [1, 9, "collapsed"]],
                 }
@@ -75,7 +68,7 @@ def own_values(errors, about=NUMBERS, **changes):
     def error(case, method, split):
         return errors[method][split] if method in errors else 1.0
 
-    return tables.analyse(invented(error, about, **OWN | changes)).values
+    return macros(invented(error, about, **OWN | changes))
 
 
 def numbers(text):
@@ -87,50 +80,56 @@ def test_the_interval_is_nadeau_and_bengios(folds, test_over_train):
     results = Results(invented(lambda *_: 1, splits=1, side_splits=0, folds=folds))
     x = np.random.default_rng(0).normal(3, 1, 20)
     margin = stats.t.ppf(0.975, 19) * math.sqrt((1 / 20 + test_over_train) * x.var(ddof=1))
-    assert results.sample(x).interval == pytest.approx((x.mean() - margin, x.mean() + margin))
-    assert results.sample(np.append(x, np.nan)).interval == (-math.inf, math.inf)
+    assert results.over_splits(x).interval == pytest.approx((x.mean() - margin, x.mean() + margin))
+    assert results.over_splits(np.append(x, np.nan)).interval == (-math.inf, math.inf)
 
 
-def test_verdicts_and_targets_follow_the_errors():
+def test_verdicts_follow_the_errors():
     def error(case, method, split):
         factors = {PATH: 0.5, L2: 2, ESTIMATOR: 0.8 if case.table == "yacht" else 1.8}
         harm = 1.1 * factors.get(method, 1) if case.added else 1
         return 0.5 * (1 + split / 20) * harm
 
     study = invented(error)
-    results = Results(study)
-    verdicts = results.verdicts()
-    assert verdicts["noisy", PATH, L2] is Verdict.SUPPORTED
-    assert verdicts["noisy", L2, NONE] is Verdict.CONTRADICTED
-    assert verdicts["clean", PATH, L2] is Verdict.INCONCLUSIVE
     expected = {
         "noisy/path/over/l2": "0.250 [0.250, 0.250]",
         "noisy/path/over/l2/wins": "2 of 2",
         "noisy/mlp/over/boosting": "1.00 [1.00, 1.00]",  # paired on the splits that it ran
         "shuffled50/path/over/clean": "0.550 [0.550, 0.550]",
-        "noisy/path/pruned/0.01": "2.00",
-        "target/below-published": "2 of 2",
-        "target/below-boosting": "1 of 2",
-        "target/over-boosting": "1.20",
-        "target/yacht/over-boosting": "0.800",
-        "target/over-clean": "1.32",
-        "target/share": "10.0%",
-        "noisy/path/real": "1.0",
-        "noisy/path/irrelevant": "0.0",
-        "noisy/path/seconds": "1.0",
-        "noisy/path-rw/seconds": "2.0",
+        "noisy/path/over/l2/verdict": "supported",
+        "noisy/l2/over/none/verdict": "contradicted",
+        "clean/path/over/l2/verdict": "inconclusive",
+        "noisy/adamw/over/l2/verdict": "supported",  # which no list of claims names
+        "noisy/lasso-rw/over/l2-rw": "1.00 [1.00, 1.00]",
+        "noisy/estimator/over/boosting": "1.20 [1.20, 1.20]",
+        "noisy/estimator/over/boosting/yacht": "0.800 [0.800, 0.800]",
+        "noisy/estimator/over/boosting/wins": "1 of 2",
+        "noisy/estimator/share": "10.0%",
+        "noisy/estimator/kept": "50",
     }
-    values = output.analyse(study).values
+    values = macros(study)
     assert {key: values[key] for key in expected} == expected
-    strongest = results.curve(Case("yacht"), PATH)[-1]
-    assert math.isnan(strongest.error) and strongest.failed == 6
+    assert math.isnan(plots.curve(Results(study).runs[Case("yacht"), PATH])[1])  # where a fit collapsed
+
+
+@pytest.mark.parametrize("about", [NUMBERS, CLASSES])
+def test_a_diverged_method_is_shown_and_wins_nothing(about, tmp_path, capsys, monkeypatch):
+    study = invented(lambda *_: 0.5, about, **OWN | {"arms": ("l2", "path"), "reweighted": ()})
+    diverged = next(one for one in study.records if one["settings"]["arm"] == "path")
+    diverged["result"] = {"status": "diverged", "chosen": 1e-3, "curve": [[1e-3, None, "diverged"]]}
+    monkeypatch.setattr("figures._style.rendered", lambda *_: {})
+    output.publish(study, tmp_path)
+    printed = capsys.readouterr().out
+    assert re.search(r"path V +diverged", printed) and re.search("path V +L2 +unknown +inconclusive", printed)
+    assert "runs, 1 diverged." in printed
 
 
 def test_an_easy_split_does_not_rule_a_ratio_of_log_losses():
     free = np.array([1e-9, 0.3, 0.4, 0.5, 0.2, 0.4])
     penalised = np.array([0.02, 0.1, 0.2, 0.1, 0.08, 0.1])
     study = invented(lambda _, method, split: (free if method == NONE else penalised)[split], CLASSES)
-    ratio = Results(study).ratio([Case("yacht")], PATH, NONE)
+    results = Results(study)
+    ratio = results.sample(results.ratios("clean", PATH, NONE))
     slopes = np.array([1 / penalised.mean(), -1 / free.mean()])
     margin = stats.t.ppf(0.975, 5) * math.sqrt((1 / 6 + 1 / 9) * slopes @ np.cov(penalised, free) @ slopes)
     assert ratio.interval == pytest.approx((math.log(1 / 3) - margin, math.log(1 / 3) + margin))
@@ -140,26 +139,9 @@ def test_only_the_primary_claims_are_corrected():
     def error(case, method, split):  # p is about 0.02
         return math.exp(-1.9 + (-1) ** split) if method == BOOSTING else 1.0
 
-    verdicts = Results(invented(error)).verdicts()
-    assert verdicts["clean", ESTIMATOR, BOOSTING] is Verdict.CONTRADICTED
-    assert verdicts["noisy", ESTIMATOR, BOOSTING] is Verdict.INCONCLUSIVE
-
-
-@pytest.mark.parametrize(
-    ("errors", "start", "end"),
-    [
-        ([0.5] * 6, "The penalty helped", "clearly worse than L2."),
-        ([0.1] * 6, "The penalty helped", "clearly better than L2."),
-        ([2.0] * 6, "The penalty hurt", "clearly worse than L2."),
-        ([0.1, 2] * 3, "The penalty made no clear difference", "not clearly different from L2."),
-    ],
-)
-def test_the_sentence_on_the_plain_network(errors, start, end):
-    changes = {"arms": PAPER.arms, "peers": ("estimator",), "splits": 6}
-    sentence = own_values({PATH_REWEIGHTED: errors, L2: [0.3] * 6}, **changes)["answer"].splitlines()[0]
-    assert sentence.startswith(f"{start} on the plain network, which is not the saved model")
-    assert f"the reweighted path V had {stats.gmean(errors):#.3g} [" in sentence
-    assert sentence.endswith(end)
+    values = macros(invented(error))
+    assert values["clean/estimator/over/boosting/verdict"] == "contradicted"
+    assert values["noisy/estimator/over/boosting/verdict"] == "inconclusive"
 
 
 @pytest.mark.parametrize(
@@ -180,7 +162,7 @@ def test_each_closing_sentence_follows_its_own_row_of_the_table(other, penalty, 
         else:
             assert sentence.startswith(start)
             assert sentence.endswith(
-                f"had {values[f'clean/{method.name}/ratio']} times the estimator's RMSE."
+                f"had {values[f'clean/{method.name}/over/estimator']} times the estimator's RMSE."
             )
 
 
@@ -194,7 +176,7 @@ def test_the_dependence_picture_shows_the_stored_values():
     town = {"column": "town", "values": ["$a^$", "b"], "predictions": [[0.1, 0.3], [0.5] * 2, [0.4, 0.2]]}
     size["missing"] = [0.15, 0.5, 0.35]
     study = invented(lambda *_: 1, about, {"dependence": [size, town]}, **OWN)
-    figure = tables.draw(study, 6.5)["dependence"]
+    figure = plots.draw(study, 6.5)["dependence"]
     figure.draw_without_rendering()  # which fails if a name is read as mathematics
     left, right = figure.axes
     assert [list(line.get_ydata()) for line in left.lines[:2]] == [[0.1, 0.2, 0.3], [0.15, 0.15]]
@@ -253,7 +235,7 @@ def test_a_text_columns_share_is_the_sum_of_its_categories():
     about = Described("", 100, "y", ["town", "size", "town", "town"], [])
     final_fit = {"importances": [0.3, 0.4, 0.2, 0.1]}
     study = invented(lambda *_: 1, about, final_fit, **OWN | {"peers": ("constant",), "recipe": 1})
-    assert tables.analyse(study).values["columns"] == "town (60%), size (40%)"
+    assert macros(study)["columns"] == "town (60%), size (40%)"
 
 
 @pytest.mark.parametrize(
@@ -265,8 +247,10 @@ def test_a_text_columns_share_is_the_sum_of_its_categories():
 )
 def test_a_users_study_of_the_last_release_still_draws(target, columns, ratio):
     study = read_study(DATA / "own-table-0.2" / target)
-    report = tables.analyse(study)
-    assert report.values["columns"] == columns and report.values["clean/path-rw/ratio"] == ratio
-    assert f"the reweighted path V had {ratio}" in report.values["answer"]
-    assert "share of the path V" in report.tables[-1].text() and "[0," not in report.tables[0].text()
-    assert list(tables.draw(study, 6.5)) == ["overview", "strengths", "importances"]
+    values = macros(study)
+    assert values["columns"] == columns
+    results = Results(study)
+    reweighted = results.ratios("clean", Method("path", reweighted=True), NONE)
+    assert text(results.sample(reweighted).estimate()) == ratio
+    assert "share of the path V" in output.analyse(study).tables[-1].for_terminal()
+    assert set(plots.draw(study, 6.5)) == {"overview", "strengths", "importances"}

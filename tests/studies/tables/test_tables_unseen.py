@@ -7,14 +7,12 @@ from functools import partial
 import numpy as np
 import pytest
 from scipy import stats
-from support import ROOT
+from support import ROOT, macros
 
 from experiments.studies import Study, read_study
 from experiments.tables import preparation, runs
 from experiments.tables._sources import SOURCES
 from experiments.tables.protocol import PACKAGES, UNSEEN, Case, Described, TableSettings
-from figures import tables as table_figures
-from figures.tables._across import median_interval
 from refvarnorm._cli import main
 
 STORED = ROOT / "paper/results/unseen"
@@ -34,20 +32,20 @@ def invented(error, classes=()):
                 result["importances"] = [1.0] + [0.01] * kept + [0.0] * (case.added - kept)
                 records.append({"settings": p.run(case, method.name, fold).stored(), "result": result})
     study = Study("tables", "", json.loads(json.dumps(p.stored())), records, complete=True)
-    return table_figures.analyse(study).values
+    return macros(study)
 
 
 def test_each_table_counts_once_whatever_its_units():
     ratios = np.array([0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 1.25])
     values = invented(lambda table, _, name, __: 10.0**table * (ratios[table] if name == "estimator" else 1))
     low, high = np.exp(stats.ttest_1samp(np.log(ratios), 0).confidence_interval())
-    assert values["loss/catboost"] == f"{stats.gmean(ratios):.3f} [{low:.3f}, {high:.2f}]"
-    assert values["loss/catboost/median"] == "0.825 [0.500, 1.25]"
-    assert values["loss/catboost/wins"] == "7 of 8"
-    assert values["loss/catboost-bagged/Caravan"] == "0.600"
-    assert values["kept/estimator"] == "3.5"
-    assert values["rank/estimator"] == f"{(7 * 1 + 10) / 8:.1f}"
-    assert values["time/catboost"] == "0.250 [0.250, 0.250]"
+    assert values["clean/estimator/over/catboost"] == f"{stats.gmean(ratios):.3f} [{low:.3f}, {high:.2f}]"
+    assert values["clean/estimator/over/catboost/median"] == "0.825 [0.500, 1.25]"
+    assert values["clean/estimator/over/catboost/wins"] == "7 of 8"
+    assert values["clean/estimator/over/catboost-bagged/Caravan"] == "0.600 [0.600, 0.600]"
+    assert values["shuffled50/estimator/kept"] == "3.5"
+    assert values["clean/estimator/rank"] == f"{(7 * 1 + 10) / 8:.1f}"
+    assert values["seconds/estimator/over/catboost"] == "0.250 [0.250, 0.250]"
 
 
 def test_verdicts_are_corrected_for_the_eight_claims():
@@ -60,10 +58,10 @@ def test_verdicts_are_corrected_for_the_eight_claims():
         )
 
     values = invented(error)
-    assert values["loss/catboost/verdict"] == "inconclusive"
-    assert values["loss/estimator-l2/verdict"] == "supported"
-    assert values["loss/estimator-lasso/verdict"] == "contradicted"
-    assert "under L2, which is clearly lower." in values["answer"]
+    assert values["clean/estimator/over/catboost/verdict"] == "inconclusive"
+    assert values["clean/estimator/over/estimator-l2/verdict"] == "supported"
+    assert values["clean/estimator/over/estimator-lasso/verdict"] == "contradicted"
+    assert values["clean/estimator-lasso/over/estimator-l2/verdict"] == "supported"
 
 
 def test_ratios_and_harms_compare_the_same_folds():
@@ -72,9 +70,9 @@ def test_ratios_and_harms_compare_the_same_folds():
         return (1 + fold) * harm
 
     values = invented(error)
-    assert values["loss/realmlp"] == "1.00 [1.00, 1.00]"
-    assert values["own-harm/estimator"] == "1.10 [1.10, 1.10]"
-    assert values["harm/catboost-bagged"] == "0.500 [0.500, 0.500]"
+    assert values["clean/estimator/over/realmlp"] == "1.00 [1.00, 1.00]"
+    assert values["shuffled50/estimator/over/clean"] == "1.10 [1.10, 1.10]"
+    assert values["harm/estimator/over/catboost-bagged"] == "0.500 [0.500, 0.500]"
 
 
 def test_nearly_separable_tables_are_left_out_of_the_second_mean_only():
@@ -82,16 +80,10 @@ def test_nearly_separable_tables_are_left_out_of_the_second_mean_only():
         return 1 / 256 if (table, name) == (0, "estimator") else 1
 
     values = invented(error, classes="ab")
-    assert values["loss/catboost"].startswith("0.500") and values["loss/catboost/rest"].startswith("1.00")
-    assert "loss/catboost/rest" not in invented(error)
-
-
-def test_the_medians_interval_is_the_narrowest_that_covers_95_percent():
-    for count in range(6, 40):
-        low, high = median_interval(np.arange(1.0, count + 1))
-        assert low + high == count + 1
-        assert 2 * stats.binom.cdf(low - 1, count, 0.5) <= 0.05 < 2 * stats.binom.cdf(low, count, 0.5)
-    assert median_interval(np.arange(5.0)) == (-np.inf, np.inf)
+    assert values["clean/estimator/over/catboost"].startswith("0.500") and values[
+        "clean/estimator/over/catboost/rest"
+    ].startswith("1.00")
+    assert "clean/estimator/over/catboost/rest" not in invented(error)
 
 
 @pytest.fixture(scope="module")

@@ -1,22 +1,23 @@
-"""From the image runs to paired comparisons. docs/images.md states these rules.
+"""From the image runs to paired differences. docs/experiments.md states these rules.
 
 As in `experiments.mnist`, an arm is one of the methods compared, and a cell is one architecture.
 """
 
 import math
 from collections import defaultdict
+from collections.abc import Iterable
 from copy import copy
 from dataclasses import replace
 
 import numpy as np
 
-from experiments.mnist.brackets import in_effect_none, val_error, val_loss
-from experiments.mnist.protocol import PROPOSED, Cell, ImageProtocol, ImageSettings, unregularised
+from experiments.mnist.brackets import in_effect_none, val_error
+from experiments.mnist.protocol import EVERY_ARM, PROPOSED, Cell, ImageProtocol, ImageSettings, unregularised
 from experiments.studies import Json, Run, Study, best_strength
 
-from .. import _statistics as st
-from .._statistics import Sample
+from .._statistics import Sample, average
 
+DATA_NAMES = {"mnist": "MNIST", "fashion-mnist": "Fashion-MNIST", "mnist-sample": "the bundled MNIST sample"}
 BASELINES = ("l2", "adamw")
 # Two methods are compared each at its best strength, and again at a matched validation loss.
 COMPARISONS = ("best", "matched")
@@ -25,6 +26,17 @@ LOGGED = ("grad_variance", "grad_variance_relative", "grad_variance_logits", "V_
 METRICS = ("val_loss", "val_error", "train_error", *LOGGED)
 
 Scores = dict[str, np.ndarray]  # for each metric, a value for each seed
+
+
+def data_name(protocol: ImageProtocol) -> str:
+    name = DATA_NAMES.get(protocol.data, protocol.data)
+    if protocol.label_noise:
+        name += f", {100 * protocol.label_noise:g}% of labels redrawn"
+    return name
+
+
+def label(arm: str) -> str:
+    return EVERY_ARM[arm].label
 
 
 def measure(result: Json, metric: str) -> float:
@@ -39,9 +51,9 @@ def measure(result: Json, metric: str) -> float:
     return value
 
 
-def pooled(per_cell: list[Scores], metric: str) -> Sample:
+def pooled(per_cell: Iterable[Scores], metric: str) -> Sample:
     """The mean over architectures, seed by seed, so that seeds stay the independent units."""
-    return st.average([Sample.exact(scores[metric]) for scores in per_cell])
+    return average([Sample.exact(scores[metric], logs=metric in LOGGED) for scores in per_cell])
 
 
 class Results:
@@ -65,15 +77,8 @@ class Results:
             return []
         return [arm for arm in BASELINES if arm in self.protocol.arms]
 
-    @property
-    def groups(self) -> dict[str, list[Cell]]:
-        """The architectures of each depth, and those of each activation."""
-        groups = {}
-        for depth in self.protocol.depths:
-            groups[str(depth)] = [cell for cell in self.cells if cell.depth == depth]
-        for activation in self.protocol.activations:
-            groups[activation] = [cell for cell in self.cells if cell.activation == activation]
-        return groups
+    def at_depth(self, depth: int) -> list[Cell]:
+        return [cell for cell in self.cells if cell.depth == depth]
 
     def on_original_grid(self) -> "Results | None":
         """These results with the additive penalty held to the original grid, or None if that was not run."""
@@ -119,21 +124,15 @@ class Results:
         failed = [self.failed(cell, arm, strength) for cell in cells]
         return np.ma.masked_invalid(np.where(failed, np.nan, values))
 
-    def against_none(self, cells: list[Cell], arm: str, strength: float, metric: str) -> Sample:
-        """The metric, less its value with no regulariser. A collapsed run counts at the value that it has."""
-        regularised = [self.scores(cell, arm, strength) for cell in cells]
-        free = [self.scores(cell, "none", 0.0) for cell in cells]
-        return pooled(regularised, metric) - pooled(free, metric)
+    def against_none(self, cells: list[Cell], arm: str, strength: float) -> list[Scores]:
+        """The scores, less those with no regulariser. A collapsed run counts at the values that it has."""
+        return [less(self.scores(cell, arm, strength), self.scores(cell, "none", 0.0)) for cell in cells]
 
     # One method at its best strength.
 
     def best(self, cell: Cell, arm: str) -> float:
         """The strength with the lowest mean validation error."""
         return best_strength(self.sweep_runs[cell, arm], val_error)
-
-    def best_by_loss(self, cell: Cell, arm: str) -> float:
-        """The strength with the lowest mean validation loss."""
-        return best_strength(self.sweep_runs[cell, arm], val_loss)
 
     def tested(self, cell: Cell, arm: str) -> list[Json]:
         """The test runs' results at the best strength. There are none if that was not trained again."""
@@ -147,19 +146,14 @@ class Results:
         scores["test_error"] = np.array(test_errors or [math.nan] * len(self.protocol.seeds))
         return scores
 
-    def at_edge(self, cell: Cell, arm: str) -> bool:
-        """Whether the best strength is the weakest or the strongest that was tried."""
-        grid = self.strengths(cell, arm)
-        return grid != [0] and self.best(cell, arm) in (grid[0], grid[-1])
-
     def at_open_edge(self, cell: Cell, arm: str) -> bool:
-        """Whether the best strength is at an edge, other than a weak one that is in effect no regulariser."""
+        """Whether the best strength ends its grid. A weak end that is in effect no regulariser is closed."""
         best = self.best(cell, arm)
-        free = self.sweep_runs[cell, unregularised(arm)]
-        is_weakest = best == self.strengths(cell, arm)[0]
-        if is_weakest and in_effect_none(self.sweep_runs[cell, arm], best, free):
-            return False
-        return self.at_edge(cell, arm)
+        grid = self.strengths(cell, arm)
+        if best == grid[0]:
+            free = self.sweep_runs[cell, unregularised(arm)]
+            return best > 0 and not in_effect_none(self.sweep_runs[cell, arm], best, free)
+        return best == grid[-1]
 
     # Two methods.
 
@@ -168,21 +162,22 @@ class Results:
 
         The result is None if some seed has no such loss, since nothing is extrapolated.
         """
-        matched: dict[str, list[dict[str, float]]] = {arm: [] for arm in arms}
-        for seed in self.protocol.seeds:
-            branches = {}
+        matched = [{metric: np.empty(len(self.protocol.seeds)) for metric in METRICS} for _ in arms]
+        for place, seed in enumerate(self.protocol.seeds):
+            branches = []
             for arm in arms:
                 along_grid = [run.result for run in self.sweep_runs[cell, arm] if run.settings.seed == seed]
-                branches[arm] = rising_branch(along_grid)
-            if not all(branches.values()):
+                branches.append(rising_branch(along_grid))
+            if not all(branches):
                 return None
-            lowest_shared = max(branch[0]["val_loss"] for branch in branches.values())
-            highest_shared = min(branch[-1]["val_loss"] for branch in branches.values())
-            if lowest_shared > highest_shared:
+            loss = max(branch[0]["val_loss"] for branch in branches)
+            if any(branch[-1]["val_loss"] < loss for branch in branches):
                 return None
-            for arm in arms:
-                matched[arm].append(interpolated(branches[arm], lowest_shared))
-        return [by_metric(matched[arm]) for arm in arms]
+            for scores, branch in zip(matched, branches, strict=True):
+                losses = [result["val_loss"] for result in branch]
+                for metric in METRICS:
+                    scores[metric][place] = np.interp(loss, losses, [measure(one, metric) for one in branch])
+        return matched
 
     def differences(self, arm: str, baseline: str, comparison: str) -> dict[Cell, Scores]:
         """The scores of `arm` less those of `baseline`, in each architecture that has this comparison."""
@@ -194,9 +189,12 @@ class Results:
             else:
                 pair = self.at_matched_loss(cell, (arm, baseline))
             if pair is not None:
-                first, second = pair
-                differences[cell] = {metric: first[metric] - second[metric] for metric in first}
+                differences[cell] = less(*pair)
         return differences
+
+
+def less(first: Scores, second: Scores) -> Scores:
+    return {metric: first[metric] - second[metric] for metric in first}
 
 
 def rising_branch(along_grid: list[Json]) -> list[Json]:
@@ -212,16 +210,3 @@ def rising_branch(along_grid: list[Json]) -> list[Json]:
     while last + 1 < len(losses) and losses[last] < losses[last + 1] < math.inf:
         last += 1
     return along_grid[first : last + 1]
-
-
-def interpolated(branch: list[Json], loss: float) -> dict[str, float]:
-    """Each metric at the point of a rising branch that has this validation loss."""
-    losses = [result["val_loss"] for result in branch]
-    values = {}
-    for metric in METRICS:
-        values[metric] = float(np.interp(loss, losses, [measure(result, metric) for result in branch]))
-    return values
-
-
-def by_metric(seeds: list[dict[str, float]]) -> Scores:
-    return {metric: np.array([values[metric] for values in seeds]) for metric in METRICS}

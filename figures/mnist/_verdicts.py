@@ -1,0 +1,128 @@
+"""The image study's claims, and the verdicts on them. docs/experiments.md states these rules."""
+
+from collections.abc import Callable
+from enum import StrEnum
+from functools import partial
+from itertools import product
+from typing import NamedTuple
+
+from experiments.mnist.protocol import unregularised
+
+from .._comparison import Claim, Pair, Verdict, compare, judge
+from .._statistics import Sample
+from .analysis import BASELINES, Results, pooled
+
+MARGIN = 0.5  # errors that are closer than so many percentage points count as equal
+
+LOWER = partial(Claim, below=0)
+HIGHER = partial(Claim, above=0)
+EQUAL = partial(Claim, above=-MARGIN, below=MARGIN)
+
+
+class Criterion(NamedTuple):
+    """A statement about the additive penalty against L2. It holds if all of its parts do."""
+
+    label: str
+    at: str  # one of `COMPARISONS`
+    parts: dict[str, Callable[[Sample], Claim]]  # what it claims of each metric. Tables show the first.
+
+
+# The rule for success that came with the method.
+ORIGINAL_RULE = {
+    "error": Criterion("lower validation error", "matched", {"val_error": LOWER}),
+    "variance": Criterion("lower gradient variance", "matched", {"grad_variance": LOWER}),
+    "smaller": Criterion(
+        "equal error, lower additive V", "matched", {"V_additive": LOWER, "val_error": EQUAL}
+    ),
+    "underfit": Criterion("underfitting", "best", {"train_error": HIGHER, "val_error": HIGHER}),
+}
+# The primary claims on the final error, each that the first method beats the second.
+PRIMARY = {
+    "matters": ("baseline", "none"),
+    "additive-l2": ("additive", "l2"),
+    "additive-baseline": ("additive", "baseline"),
+    "path-l2": ("path", "l2"),
+    "path-baseline": ("path", "baseline"),
+}
+
+
+class Outcome(StrEnum):
+    """What the original rule concludes."""
+
+    POSITIVE = "positive"
+    NEGATIVE = "negative"
+    MIXED = "mixed"
+    NONE = "no verdict"
+
+
+def rule_verdicts(results: Results) -> dict[str, Verdict]:
+    """The verdict on each criterion of the original rule, Holm-corrected as one family."""
+    family: dict[str, list[Claim]] = {name: [] for name in ORIGINAL_RULE}
+    for name, (_, at, parts) in ORIGINAL_RULE.items():
+        differences = results.differences("additive", "l2", at).values()
+        if differences:
+            family[name] = [claim(pooled(differences, metric)) for metric, claim in parts.items()]
+    return judge(family, family)
+
+
+def outcome(verdicts: dict[str, Verdict]) -> Outcome:
+    """Any one benefit makes the result positive. Underfitting makes it negative, and so does no benefit."""
+    benefits = [verdicts[name] for name in ORIGINAL_RULE if name != "underfit"]
+    underfitting = verdicts["underfit"] == Verdict.SUPPORTED
+    if Verdict.SUPPORTED in benefits:
+        return Outcome.MIXED if underfitting else Outcome.POSITIVE
+    if underfitting:
+        return Outcome.NEGATIVE
+    if Verdict.NONE in benefits or Verdict.UNMATCHED in benefits:
+        return Outcome.NONE  # a benefit that could not be judged may yet exist
+    return Outcome.NEGATIVE
+
+
+def best_baseline(results: Results) -> str:
+    """Whichever of L2, AdamW and the shortened schedule has the lowest mean validation error."""
+
+    def error(arm: str) -> float:
+        _, at_most = pooled([results.at_best(cell, arm) for cell in results.cells], "val_error").mean
+        return at_most  # a diverged run counts at its worst
+
+    candidates = [arm for arm in (*BASELINES, "stopped") if arm in results.protocol.compared]
+    return min(candidates, key=error, default="l2")
+
+
+def final_metric(results: Results) -> str:
+    """The test error if every method has one, since choosing a strength flatters the validation error."""
+    for cell, arm in product(results.cells, results.protocol.compared):
+        if not any("test_accuracy" in result for result in results.tested(cell, arm)):
+            return "val_error"
+    return "test_error"
+
+
+def primary_pairs(results: Results) -> dict[str, Pair[str]]:
+    """`PRIMARY`, with the best baseline named. If that is L2, two pairs are one, and count once."""
+    baseline = best_baseline(results)
+    pairs = {}
+    for name, methods in PRIMARY.items():
+        pairs[name] = Pair(
+            final_metric(results), *(baseline if arm == "baseline" else arm for arm in methods)
+        )
+    return pairs
+
+
+def gain(results: Results, pair: Pair[str]) -> Claim:
+    """That the method has a lower error than its rival, with each at its best strength."""
+    difference = pooled(results.differences(pair.method, pair.rival, "best").values(), pair.measure)
+    # Regularising matters only if it lowers the error by more than the margin.
+    asks_if_it_matters = pair.rival == "none" and pair.method != "none_identity"
+    return Claim(difference, below=-MARGIN if asks_if_it_matters else 0)
+
+
+def gain_verdicts(results: Results) -> dict[Pair[str], Verdict]:
+    """A method that is initialised near the identity also meets the controls that are."""
+    methods = results.protocol.compared
+    metric = final_metric(results)
+    controls = [Pair(metric, "none_identity", "none")]
+    for arm, control in product(methods, ("l2_identity", "none_identity")):
+        if unregularised(arm) == "none_identity":
+            controls.append(Pair(metric, arm, control))
+    primary = list(primary_pairs(results).values())
+    return compare({metric: methods}, partial(gain, results), primary, controls, lambda _: "l2")

@@ -1,0 +1,185 @@
+"""The tables of what each method scored: its errors, its times, and the columns that it kept."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from experiments.tables.protocol import ESTIMATOR, RECIPE_COSTS, Method
+
+from .._report import NOTHING, Number, Report, Value
+from .._statistics import Sample
+from ._summary import percent
+from .analysis import CONSTANT, Results, title
+
+NORMAL_QUANTILE = 1.96
+# Test RMSE on the 20 standard splits, for MC dropout with one hidden layer.
+# From the readme of github.com/yaringal/DropoutUncertaintyExps (Gal and Ghahramani).
+PUBLISHED = {"concrete": 4.82, "energy": 0.54, "yacht": 0.67, "wine": 0.62, "power": 4.01}
+
+
+def amount(value: float, interval: tuple[float, float] | None = None) -> Number:
+    return Number(value, ",.0f" if 1e3 <= value < 1e12 else 3, interval)
+
+
+def mean_error(errors: Sample) -> Value:
+    """The mean with its interval, which is made on the log scale if it would reach down to half the mean."""
+    mean, _ = errors.mean
+    low, high = errors.interval
+    if math.isinf(mean):
+        return "diverged"
+    if math.isinf(high):
+        return amount(mean)
+    if mean > 0 and low <= mean / 2:
+        factor = math.exp((high - mean) / mean)
+        low, high = mean / factor, mean * factor
+    return amount(mean, (low, high))
+
+
+def percent_wrong(shares: Sample, rows_tested: float) -> Number:
+    """The mean share of wrong labels, with Wilson's interval, which stays within 0 and 100%.
+
+    Wilson's interval needs a number of trials. It is the number that would give the margin seen across the
+    splits, and at most the number of rows tested. So splits that agree by luck do not narrow the interval.
+    """
+    share, _ = shares.mean
+    if math.isinf(shares.interval[1]):
+        return Number(100 * share if math.isfinite(share) else math.nan)
+    variance = share * (1 - share)  # of one trial
+    k = NORMAL_QUANTILE**2 / rows_tested  # z²/n
+    if variance > 0:
+        k = max(k, (shares.interval[1] - share) ** 2 / variance)
+    centre = (share + k / 2) / (1 + k)
+    half_width = math.sqrt(k * variance + k**2 / 4) / (1 + k)
+    return Number(100 * share, 3, (100 * round(centre - half_width, 12), 100 * (centre + half_width)))
+
+
+def errors_on_one_table(results: Results, report: Report, condition: str) -> None:
+    """With only one table there is room for each error's interval, and for the strength that was chosen."""
+    p = results.protocol
+    (about,) = p.described
+    rows = []
+    for method in p.methods:
+        key = f"{condition}/{method.key}"
+        (errors,) = results.values(condition, method)
+        row = [results.label(method), report.quote(f"{key}/error", mean_error(results.over_splits(errors)))]
+        if about.classes:
+            (wrong,) = results.values(condition, method, "wrong")
+            rows_tested = about.rows * min(1, len(wrong) * p.shares[0])
+            row.append(report.quote(f"{key}/wrong", percent_wrong(results.over_splits(wrong), rows_tested)))
+        ratio = results.sample(results.ratios(condition, method, results.reference)).estimate()
+        strength = np.quantile(results.values(condition, method, "chosen"), 0.5, method="lower")
+        rows.append([*row, "" if method == results.reference else ratio, strength if strength > 0 else ""])
+    header = ["method", results.error_name, *["wrong, %"] * bool(about.classes)]
+    header += [f"÷ {results.reference.label}", "strength"]
+    (case,) = results.conditions[condition]
+    heading = f"Test error in predicting {about.target!r} from {title(case)}, over {p.splits} splits"
+    notes = ["In brackets: 95% intervals. Strength: the median choice of the penalty's weight."]
+    report.add_table("errors-noisy" if case.added else "errors", heading, header, rows, notes=notes)
+
+
+def add_grid(
+    report: Report,
+    name: str,
+    heading: str,
+    tables: list[str],
+    columns: Mapping[str, Sequence[Value]],
+    note: str,
+) -> None:
+    """A value for each table and each of these columns. The longer of the two lists goes down the page."""
+    grid = [["table", *columns], *zip(tables, *columns.values(), strict=True)]
+    if len(columns) > len(tables):
+        grid = [["method", *tables], *([label, *cells] for label, cells in columns.items())]
+    if columns:
+        report.add_table(name, heading, list(grid[0]), grid[1:], notes=[note])
+
+
+def errors_on_several_tables(results: Results, report: Report) -> None:
+    """The mean errors and, across tables, the times. The recipe's variants have a table of their own."""
+    p = results.protocol
+    fewest = min(results.values("clean", method).shape[1] for method in p.methods)
+    errors: dict[str, Sequence[Value]] = {}
+    seconds = {}
+    recipes = {}
+    for method in p.methods:
+        means = np.concatenate([results.values(one, method).mean(axis=1) for one in results.main_conditions])
+        times = np.concatenate(
+            [results.values(one, method, "seconds").mean(axis=1) for one in results.main_conditions]
+        )
+        for case, mean in zip(p.cases, means, strict=True):
+            report.quote(f"{'noisy' if case.added else 'clean'}/{method.key}/{case.table}", amount(mean))
+        if results.across_tables and method.name in RECIPE_COSTS and method != ESTIMATOR:
+            recipes[f"loss, {method.label}"] = [amount(mean) for mean in means]
+            recipes[f"seconds, {method.label}"] = [Number(time, ".1f") for time in times]
+        else:
+            errors[results.label(method)] = [amount(mean) for mean in means]
+            if method != CONSTANT:
+                seconds[method.label] = [Number(time, ".1f") for time in times]
+
+    names = [title(case) for case in p.cases]
+    note = "Each is a mean over the method's own splits."
+    if results.across_tables:
+        add_grid(report, "seconds", "Processor seconds of one fit", names, seconds, note)
+        add_grid(report, "recipes", "The estimator's recipe under other penalties", names, recipes, note)
+        if fewest < p.splits:
+            on_shared_splits = results.values("clean", results.reference)[:, :fewest].mean(axis=1)
+            errors[results.label(results.reference, fewest)] = [amount(mean) for mean in on_shared_splits]
+    else:
+        errors["published"] = ["" if case.added else Number(PUBLISHED[case.table], ".2f") for case in p.cases]
+        note += (
+            " +N: with N columns of Gaussian noise. Published: MC dropout with one hidden layer, "
+            "a smaller network than ours, over all 20 standard splits."
+        )
+    add_grid(report, "errors", "Test RMSE, or log loss for classes", names, errors, note)
+
+
+def harm_table(results: Results, report: Report) -> None:
+    """Each table's size, and what shuffled columns did to each method there."""
+    p = results.protocol
+    columns: dict[str, list[Value]] = {
+        "rows": [about.rows for about in p.described],
+        "columns": [len(about.columns) for about in p.described],
+        "classes": [len(about.classes) or NOTHING for about in p.described],
+    }
+    if results.shuffled in results.conditions:
+        for method in results.methods_in(results.shuffled):
+            harms = np.exp(results.harms(results.shuffled, method).mean(axis=1))
+            columns[method.label] = [Number(harm) for harm in harms]
+    note = f"Under each method: its loss with {p.irrelevant} irrelevant columns ÷ that without."
+    add_grid(report, "harms", "The tables", list(p.tables), columns, note)
+
+
+def selection(results: Results, condition: str, method: Method) -> dict[str, Value]:
+    """What a method's fits chose, under the last part of each macro's key."""
+    cases = results.conditions[condition]
+    found: dict[str, Value] = dict.fromkeys(("share", "kept", "weakest", "strongest"), NOTHING)
+    added = [results.importances(case, method)[:, -case.added :] for case in cases if case.added]
+    if added and all(map(len, added)):
+        found["share"] = percent(np.concatenate(added).sum(axis=1).mean())
+        found["kept"] = float(np.median([np.count_nonzero(one, axis=1).mean() for one in added]))
+    if method.name in results.protocol.arms and method.name != "none":
+        grid = results.protocol.strengths(method.name)
+        chosen = results.values(condition, method, "chosen")
+        found["weakest"] = int(np.sum(chosen == grid[0]))
+        found["strongest"] = int(np.sum(chosen == grid[-1]))
+    found["failed"] = sum(result["status"] != "ok" for case in cases for result in results.runs[case, method])
+    return found
+
+
+def selection_table(results: Results, report: Report) -> None:
+    """Every condition is quoted. The first that has irrelevant columns is printed, or else the clean one."""
+    printed = list(results.conditions)[:2][-1]
+    rows = []
+    for condition in results.conditions:
+        for method in results.methods_in(condition):
+            found = selection(results, condition, method)
+            for name, value in found.items():
+                report.quote(f"{condition}/{method.key}/{name}", value)
+            if condition == printed and set(found.values()) != {NOTHING, 0}:
+                rows.append([method.label, *found.values()])
+    header = ["method", "importance on noise", "noise kept", "weakest", "strongest", "failed"]
+    note = (
+        "Noise kept: the irrelevant columns with any importance, as a median over tables. "
+        "Weakest, strongest: runs that chose that end of the grid. Failed: diverged or constant."
+    )
+    report.add_table("selection", f"What the fits chose ({printed})", header, rows, notes=[note])

@@ -1,0 +1,106 @@
+"""What is said of the model that was fitted on all rows of a user's table: its columns, and its worth."""
+
+from experiments.tables.protocol import DROPPED, ESTIMATOR, Method
+
+from .._comparison import Pair, Verdict
+from .._migration import by_column, meaning_of_importance
+from .._report import Number, Report, text
+from .._statistics import MIN_SAMPLE
+from ._verdicts import ESTIMATOR_L2, lower
+from .analysis import BOOSTING, CONSTANT, Results, short
+
+SHOWN = 25  # columns
+TOO_FEW_SPLITS = f"A verdict needs at least {MIN_SAMPLE} splits: add --splits 10, or use --preset paper."
+# How a sentence opens, by the rival and by the verdict on the claim that the estimator beats it.
+OPENINGS = {
+    ESTIMATOR_L2: {
+        Verdict.SUPPORTED: "The penalty helped: the same recipe under L2",
+        Verdict.CONTRADICTED: "The penalty hurt: the same recipe under L2",
+        Verdict.INCONCLUSIVE: "The penalty made no clear difference: the same recipe under L2",
+    },
+    BOOSTING: {
+        Verdict.SUPPORTED: "Prefer the estimator to boosting: boosting",
+        Verdict.CONTRADICTED: "Prefer boosting: it",
+        Verdict.INCONCLUSIVE: "There is no clear reason to prefer boosting or the estimator: boosting",
+    },
+    Method("linear"): {
+        Verdict.CONTRADICTED: "A linear model did better than the estimator: it",
+        Verdict.INCONCLUSIVE: "A linear model may be enough: it",
+    },
+}
+
+
+def beats(results: Results, method: Method, rival: Method) -> Verdict:
+    return lower(results, Pair("clean", method, rival)).verdict()
+
+
+def comparisons(results: Results) -> list[str]:
+    """Whether the penalty helped, and whether another kind of model is the better choice."""
+    if results.protocol.splits < MIN_SAMPLE:
+        return [TOO_FEW_SPLITS]
+    sentences = []
+    if not results.has(ESTIMATOR, ESTIMATOR_L2):
+        sentences.append("To learn whether its penalty helps, give --peers both estimator and estimator-l2.")
+    for rival, openings in OPENINGS.items():
+        if results.has(ESTIMATOR, rival) and (opening := openings.get(beats(results, ESTIMATOR, rival))):
+            ratio = results.sample(results.ratios("clean", rival, ESTIMATOR)).estimate()
+            sentences.append(f"{opening} had {text(ratio)} times the estimator's {results.error_name}.")
+    return sentences
+
+
+def doubts(results: Results) -> list[str]:
+    """A warning if the estimator does not clearly beat a constant. A fit to noise has importances too."""
+    if not results.has(ESTIMATOR, CONSTANT):
+        return []
+    if beats(results, ESTIMATOR, CONSTANT) in (Verdict.SUPPORTED, Verdict.NONE):
+        return []
+    (constant,) = results.values("clean", CONSTANT)
+    won = {}
+    for method in results.protocol.methods:
+        (errors,) = results.values("clean", method)
+        won[method] = errors < constant[: len(errors)]
+    if won[ESTIMATOR].all():
+        return [f"The estimator beat a constant on all {len(constant)} splits, but by how much is uncertain."]
+    score = f"it won {won[ESTIMATOR].sum()} of {len(constant)} splits"
+    doubt = f"But the estimator did not clearly beat a constant ({score})"
+    for method in won:
+        if beats(results, method, CONSTANT) is Verdict.SUPPORTED or won[method].all():
+            return [f"{doubt}, though {method.label} did better. Do not rely on these columns."]
+    return [f"{doubt}, nor did another method, so perhaps no column matters."]
+
+
+def columns_that_matter(ranked: list[tuple[str, float]]) -> str:
+    largest = ranked[0][1]
+    named = [f"{short(name)} ({share:.0%})" for name, share in ranked if share and share >= DROPPED * largest]
+    if len(named) > SHOWN:
+        return f"{', '.join(named[:SHOWN])} and {len(named) - SHOWN:,} more"
+    return ", ".join(named) or "none"
+
+
+def percent(share: float) -> Number:
+    return Number(100 * share, ".1f", suffix="%")
+
+
+def describe_final_fit(results: Results, report: Report) -> None:
+    """Add the table of its columns, and the sentences that the command ends with."""
+    p = results.protocol
+    shares = by_column(p.described[0].columns, results.final_fit["importances"])
+    ranked = sorted(shares.items(), key=lambda item: -item[1])
+    rows = [[short(name), percent(share) if share else "dropped"] for name, share in ranked[:SHOWN]]
+    notes = [
+        f"Importance: the column's {meaning_of_importance(p.recipe)}. "
+        "It says what the model uses, not what causes what."
+    ]
+    if len(ranked) > SHOWN:
+        notes.append(f"columns.csv has all {len(ranked):,} columns.")
+    heading = "The estimator's columns, fitted on all rows"
+    report.add_table("columns", heading, ["column", "importance"], rows, notes=notes)
+
+    lam = report.quote("lam", results.final_fit["chosen"])
+    sentences = [
+        *comparisons(results),
+        f"The saved model is the estimator, fitted on all rows. Its best λ was {lam:g}.",
+        f"The columns that matter: {report.quote('columns', columns_that_matter(ranked))}.",
+        *doubts(results),
+    ]
+    report.quote("answer", "\n".join(sentences))

@@ -1,0 +1,278 @@
+"""The table study's figures. A regulariser has one colour, and is dashed or open when it is reweighted."""
+
+import math
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from experiments.arms import ARMS
+from experiments.studies import Json, Study
+from experiments.tables.protocol import ESTIMATOR, PEERS, Case, Method
+
+from .._migration import by_column, meaning_of_importance
+from .._report import text
+from .._style import GREY, arm_look, draw_interval, legend, log_axis, look, panels, wrapped
+from ._dependence import dependence
+from .analysis import CONSTANT, Results, over_tables, short, title
+
+SHOWN = 15  # columns
+LIGHT_GREY = "#cccccc"
+WIDEST_RATIO = (
+    1.6  # across tables, one beyond this factor is drawn at the edge, so that the others stay apart
+)
+TICKS = (0.7, 0.8, 0.9, 1, 1.1, 1.25, 1.5)
+MEAN: dict[str, Any] = {"color": "black", "marker": "D", "markeredgewidth": 0.6}
+
+
+def draw(study: Study, width: float) -> dict[str, Figure]:
+    """Every figure that the study has the runs for, by name."""
+    results = Results(study)
+    figures = {"overview": overview(results, width)}
+    if results.across_tables:
+        figures["tradeoff"] = tradeoff(results, width)
+        if results.shuffled in results.conditions and results.methods_in(results.shuffled):
+            figures["harms"] = harms(results, width)
+    else:
+        figures["importances"] = importances(results, width)
+    if results.protocol.arms:
+        figures["strengths"] = strengths(results, width)
+    elif results.final_fit:
+        figures["strengths"] = final_strengths(results, width)
+    if results.final_fit.get("dependence"):
+        figures["dependence"] = dependence(results, width)
+    return figures
+
+
+def line_style(method: Method) -> dict[str, Any]:
+    """A method's label, colour and marker."""
+    if method.name in ARMS:
+        style = arm_look(method.name)
+    elif method == ESTIMATOR:
+        style = {"color": "black", "marker": "o"}
+    else:
+        style = look(list(PEERS).index(method.name) - 1)
+    if method.reweighted:
+        style |= {"linestyle": "--", "markerfacecolor": "white"}
+    return style | {"label": method.label}
+
+
+def heading(ax: Axes, words: str, inches: float) -> None:
+    ax.set_title(wrapped(words, inches), parse_math=False)
+
+
+# Ratios, with a row for each method.
+
+
+def draw_tables(ax: Axes, place: int, log_ratios: np.ndarray, results: Results) -> None:
+    """A mark for each table, in the upper half of row `place`."""
+    edge = math.log(WIDEST_RATIO) if results.across_tables else math.inf
+    x = np.exp(np.clip(log_ratios, -edge, edge))
+    y = place + np.linspace(-0.38, -0.12, len(x))  # apart, so that equal ratios can be counted
+    inside = np.abs(log_ratios) <= edge
+    tasks = {"regression table": ~results.classifies, "classification table": results.classifies}
+    for index, (label, chosen) in enumerate(tasks.items()):
+        dots: dict[str, Any] = look(index) | {"linestyle": "", "markeredgewidth": 0, "alpha": 0.85}
+        if chosen.any():
+            ax.plot(x[chosen & inside], y[chosen & inside], label=label, **dots)
+        for arrow, side in (("<", log_ratios < -edge), (">", log_ratios > edge)):
+            dots |= {"marker": arrow, "markersize": 5}
+            ax.plot(x[chosen & side], y[chosen & side], **dots)
+    if np.any(np.abs(log_ratios) > edge):
+        ax.plot([], [], "<", color=GREY, label="table off the scale")
+
+
+def draw_ratios(ax: Axes, results: Results, rows: dict[Method, np.ndarray]) -> None:
+    """Each row's ratio with its interval and, if there are several tables, the ratio on each."""
+    separable = results.nearly_separable()
+    ax.axvline(1, color=GREY, linewidth=0.6)
+    for place, log_ratios in enumerate(rows.values()):
+        if place % 2 == 0:
+            ax.axhspan(place - 0.5, place + 0.5, color="#f2f2f2", linewidth=0, zorder=0)
+        if len(log_ratios) > 1:
+            draw_tables(ax, place, log_ratios.mean(axis=1), results)
+        sample = results.sample(log_ratios)
+        draw_interval(ax, sample, place + 0.1, label="mean ratio, 95% interval", **MEAN)
+        if separable.any():
+            label = "the same, without nearly separable tables"
+            rest = over_tables(log_ratios[~separable])
+            draw_interval(ax, rest, place + 0.33, label=label, markerfacecolor="white", **MEAN)
+        mean = text(sample.estimate(interval=False))
+        ax.text(1.01, place, mean, transform=ax.get_yaxis_transform(), va="center", size=7)
+    ax.set_yticks(range(len(rows)), [results.label(method) for method in rows])
+    ax.tick_params(axis="y", length=0)
+    ax.set_ylim(max(1, len(rows)) - 0.5, -0.5)
+
+
+def ratio_figure(
+    results: Results, by_title: dict[str, dict[Method, np.ndarray]], caption: str, width: float
+) -> Figure:
+    """A panel under each title. They stand side by side if there is room."""
+    down, across = (1, len(by_title)) if width >= 4.5 else (len(by_title), 1)
+    height = 0.22 * max(map(len, by_title.values())) + 0.55
+    figure = Figure((width, height * down), layout="constrained")
+    axes = figure.subplots(down, across, sharex=True, sharey=True, squeeze=False).ravel()
+    for ax, (words, rows) in zip(axes, by_title.items(), strict=True):
+        draw_ratios(ax, results, rows)
+        heading(ax, words, (width - 1.5) / across)
+    if results.across_tables:
+        log_axis(axes[0], "x", TICKS if width >= 4.5 else TICKS[::3])
+        axes[0].set_xlim(0.97 / WIDEST_RATIO, 1.03 * WIDEST_RATIO)
+    else:
+        log_axis(axes[0], "x")
+    figure.supxlabel(wrapped(caption, width), fontsize="medium")
+    legend(figure)
+    return figure
+
+
+def overview(results: Results, width: float) -> Figure:
+    """Each method against the reference, without and with noise columns."""
+    p = results.protocol
+    reference = results.reference
+    left_out = (reference, CONSTANT) if results.across_tables else (reference,)
+    methods = [method for method in p.methods if method not in left_out]
+    titles = {
+        "clean": short(p.data) or ("" if results.across_tables else "as they are"),
+        "noisy": f"with {p.irrelevant} noise columns",
+    }
+    by_title = {}
+    for condition in results.main_conditions:
+        rows = {method: results.ratios(condition, *results.with_reference(method)) for method in methods}
+        by_title[titles[condition]] = rows
+    top, bottom = ("the method" if one == CONSTANT else one.label for one in results.with_reference(CONSTANT))
+    caption = f"test {results.error_name}: {top} ÷ {bottom}. Left of 1, {top} is better"
+    return ratio_figure(results, by_title, caption, width)
+
+
+def harms(results: Results, width: float) -> Figure:
+    rows = {
+        method: results.harms(results.shuffled, method) for method in results.methods_in(results.shuffled)
+    }
+    caption = f"test loss with {results.protocol.irrelevant} irrelevant columns ÷ that without"
+    return ratio_figure(results, {"": rows}, caption, width)
+
+
+def tradeoff(results: Results, width: float) -> Figure:
+    """Each learner's loss against its fit time, as geometric means over the tables."""
+    figure, (ax,) = panels(width, 1, 1, 1.7)
+    ax.axhline(1, color=GREY, linewidth=0.6)
+    for method in results.protocol.methods:
+        if method != CONSTANT:
+            seconds = results.typical_seconds(method)
+            sample = results.sample(results.ratios("clean", method, results.reference))
+            style = line_style(method)
+            ax.plot([seconds, seconds], np.exp(sample.interval), color=style["color"], linewidth=0.8)
+            ax.plot(seconds, np.exp(sample.mean[0]), linestyle="", markersize=5, **style)
+    ax.set(xlabel="processor seconds of one fit", ylabel=f"test loss ÷\n{results.reference.label}'s")
+    log_axis(ax, "x")
+    log_axis(ax, "y")
+    legend(figure)
+    return figure
+
+
+# The held-out error against the strength.
+
+
+def curve(runs: list[Json]) -> dict[float, float]:
+    """The mean held-out error at each strength that every split tried. It is NaN where any fit failed."""
+    tried = defaultdict(list)
+    for result in runs:
+        for strength, error, status in result["curve"]:
+            tried[strength].append(error if status == "ok" else math.nan)
+    return {one: float(np.mean(tried[one])) for one in sorted(tried) if len(tried[one]) == len(runs)}
+
+
+def strengths(results: Results, width: float) -> Figure:
+    """The error on the rows that tuning holds out. A cross marks a strength at which any fit failed."""
+    p = results.protocol
+    figure, axes = panels(
+        width, len(results.main_conditions), len(p.tables), 1.25 if len(p.tables) > 1 else 2.4
+    )
+    for ax, case in zip(axes, p.cases, strict=True):
+        for method in p.methods:
+            if method.name not in p.arms:
+                continue
+            errors = curve(results.runs[case, method])
+            style = line_style(method)
+            if method.name == "none":
+                ax.axhline(errors[0], color=GREY, linewidth=0.7, label=method.label)
+                continue
+            ax.plot(list(errors), list(errors.values()), **style)
+            failed = [strength for strength, error in errors.items() if math.isnan(error)]
+            ax.plot(
+                failed, [0.97] * len(failed), "x", transform=ax.get_xaxis_transform(), color=style["color"]
+            )
+        heading(ax, title(case), ax.get_position().width * width)
+        log_axis(ax, "x")
+        log_axis(ax, "y")
+    axes[0].plot([], [], "kx", label="collapsed or diverged")
+    figure.supxlabel("strength: λ, or the weight decay", fontsize="medium")
+    figure.supylabel(f"held-out {results.error_name}", fontsize="medium")
+    legend(figure)
+    return figure
+
+
+def final_strengths(results: Results, width: float) -> Figure:
+    """The held-out loss at each λ that the saved model tried."""
+    figure, (ax,) = panels(width, 1, 1, 2.5)
+    path = results.final_fit["lam_path"]
+    ax.plot(path["lam"], path["val_loss"], **line_style(ESTIMATOR))
+    heading(ax, f"the estimator, on all rows of {short(results.protocol.data)}", width - 1)
+    loss = "log loss" if results.classifies.all() else "MSE ÷ the target's variance"
+    ax.set(xlabel="strength: λ", ylabel=f"held-out {loss}")
+    log_axis(ax, "x")
+    return figure
+
+
+# The importance of each column.
+
+
+def draw_importances(ax: Axes, results: Results, case: Case) -> None:
+    """Means over the splits, largest first. On a user's table, its bars are the saved model's."""
+    means = {}
+    for method in results.protocol.methods:
+        if len(by_split := results.importances(case, method)):
+            means[method] = by_split.mean(axis=0)
+    if results.final_fit and not case.added:
+        means[ESTIMATOR] = np.array(results.final_fit["importances"])
+    if not means:
+        return
+    columns = results.protocol.about(case.table).columns
+    leading = by_column(columns, means.get(ESTIMATOR, next(iter(means.values()))))
+    names = sorted(leading, key=lambda name: -leading[name])[:SHOWN]
+    labels = [short(name, 24) for name in names]
+    if case.added:
+        labels.append(f"all {case.added} irrelevant")
+    places = range(len(labels))
+    for method, mean in means.items():
+        shares = by_column(columns, mean)
+        percents = [100 * shares[name] for name in names]
+        if case.added:
+            percents.append(100 * mean[-case.added :].sum())
+        if method == ESTIMATOR:
+            ax.barh(places, percents, color=LIGHT_GREY)
+            ax.plot([], [], color=LIGHT_GREY, linewidth=5, label=method.label)
+        else:
+            style: dict[str, Any] = line_style(method) | {"linestyle": ""}
+            ax.plot(percents, places, clip_on=False, **style)
+    ax.set_yticks(places, labels, parse_math=False, fontsize=6.5)
+    ax.set(xlim=(0, None), ylim=(len(labels) - 0.4, -0.6))
+
+
+def importances(results: Results, width: float) -> Figure:
+    """Bars are the estimator's, and markers the other methods'."""
+    p = results.protocol
+    cases = results.conditions[results.main_conditions[-1]]
+    columns = max(len(about.columns) for about in p.described)
+    height = 0.55 + 0.115 * (1 + min(SHOWN, columns))
+    figure, axes = panels(width * 0.7, 1, len(cases), height)  # the columns' names need the rest
+    figure.set_figwidth(width)
+    for ax, case in zip(axes, cases, strict=True):
+        draw_importances(ax, results, case)
+        heading(ax, title(case), 1.6)
+    caption = f"importance, %: for the estimator, the {meaning_of_importance(p.recipe)}"
+    figure.supxlabel(wrapped(caption, width), fontsize="medium")
+    legend(figure)
+    return figure

@@ -1,0 +1,54 @@
+"""Write what the paper, the README and the docs cite into paper/generated: python -m paper.generate.
+
+python -m figures paper/results writes all the other tables, figures and macros too.
+"""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from figures import output
+from figures.__main__ import find_studies
+
+PAPER = Path(__file__).parent
+GENERATED = PAPER / "generated"
+SOURCES = [*PAPER.glob("*.tex"), PAPER.parent / "README.md", *PAPER.parent.glob("docs/*.md")]
+
+
+def mentioned(pattern: str) -> set[str]:
+    return {found for path in SOURCES for found in re.findall(pattern, path.read_text("utf-8"))}
+
+
+def cited_texts(reports: dict[str, output.Report]) -> dict[str, str]:
+    """The LaTeX files, with only the tables and macros that are cited."""
+    keys = mentioned(r"[{ ]([\w./-]+?)(?:\.low|\.high)?(?=[}\s])")
+    # The paper's own commands, such as \sine{room/gain}, supply the name of the study.
+    short_keys = mentioned(r"\{([\w./-]+)\}")
+    files = mentioned(r"\\input\{generated/([\w-]+)\}")
+    cited = {}
+    for name, report in reports.items():
+        values = {
+            key: one for key, one in report.values.items() if f"{name}/{key}" in keys or key in short_keys
+        }
+        tables = [table for table in report.tables if f"{name}-{table.name}" in files]
+        cited[name] = replace(report, values=values, tables=tables)
+    return output.texts(cited)
+
+
+def cited_figures() -> list[str]:
+    return sorted(mentioned(r"\\includegraphics\{([\w-]+)\}") | mentioned(r"generated/([\w-]+)\.png"))
+
+
+def main() -> None:
+    studies = find_studies(PAPER / "results")
+    reports = {name: output.analyse(study) for name, study in studies.items()}
+    files = {name: text.encode() for name, text in cited_texts(reports).items()}
+    files |= output.pictures(studies, reports, only=cited_figures())
+    for path in GENERATED.glob("*.tex"):
+        path.unlink()
+    for name, content in files.items():
+        (GENERATED / name).write_bytes(content)
+
+
+if __name__ == "__main__":
+    main()
