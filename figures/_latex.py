@@ -56,7 +56,7 @@ def escape(words: str) -> str:
 
 def wrapped(cells: list[str], length: int, room: int) -> Column:
     """A column with lines of this length. An interval stays whole, as does a word that fits half the room."""
-    cells = [re.sub(r"(?<=[\d∞],) |(?<=[≥≤]) ", "\N{NO-BREAK SPACE}", printable(cell)) for cell in cells]
+    cells = [re.sub(r"(?<=[,≥≤]) (?=[−+\d∞])", "\N{NO-BREAK SPACE}", printable(cell)) for cell in cells]
     longest_word = max(map(len, " ".join(cells).split(" ")))
     length = max(length, min(longest_word, room // 2))
     return [textwrap.wrap(cell, length, break_on_hyphens=False) or [""] for cell in cells]

@@ -114,7 +114,7 @@ def wrapped(text: str, inches: float) -> str:
 
 def log_axis(ax: Axes, which: str, ticks: Sequence[float] | None = None) -> None:
     """Make axis "x" or "y" logarithmic, after plotting. A short range gets plain numbers, not powers."""
-    if not np.isfinite(ax.dataLim.get_points()).all():  # every run diverged, so nothing is drawn
+    if not np.isfinite(getattr(ax.dataLim, f"interval{which}")).all():  # every run diverged
         ax.set(**{f"{which}lim": (1, 10)})
     ax.set(**{f"{which}scale": "log"})
     axis = ax.xaxis if which == "x" else ax.yaxis

@@ -24,10 +24,12 @@ def main(argv: list[str] | None = None) -> None:
     folder = command.out or Path("results", f"{name}-{p.preset}")
     writes = _final_fit.WRITES if p.data else ()
     with sweeping("tables", p, command, folder, run, tables, writes) as sweep:
-        compare(sweep, p, p.cases)
-        compare(sweep, p, p.side_cases)
         if p.data:
             fitted_file = _final_fit.run_here(sweep, p.kept(p.data), tables[p.data], command.jobs or -1)
+            p = _final_fit.for_forecasts(p, tables[p.data], fitted_file)
+            sweep.study.config = p.stored()
+        compare(sweep, p, p.cases)
+        compare(sweep, p, p.side_cases)
     if p.data:
         _final_fit.write_files(fitted_file, folder)
     else:

@@ -1,6 +1,7 @@
 """The estimator on all rows of a table. One fit gives both a result and the files that a user keeps."""
 
 from collections.abc import Generator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from ._data import PublicTable
 from ._dependence import dependence
 from ._own import OwnTable
 from ._peers import estimator_result, new_estimator
-from .protocol import TableSettings
+from .protocol import TableProtocol, TableSettings
 
 MODEL_FILE = "model.npz"
 COLUMNS_FILE = "columns.csv"
@@ -53,6 +54,7 @@ def run_here(sweep: Sweep, settings: TableSettings, table: OwnTable, threads: in
 
     def job(settings: TableSettings, table: OwnTable) -> Json:
         model = fitted(table, threads)
+        path.parent.mkdir(exist_ok=True)
         model.save(path)
         return estimator_result(model) | {
             "lam_path": {name: values.tolist() for name, values in model.lam_path_.items()},
@@ -63,13 +65,32 @@ def run_here(sweep: Sweep, settings: TableSettings, table: OwnTable, threads: in
         for one in runs:
             yield workers.execute(job, one, table)
 
-    sweep.mapper = mapper
+    workers_mapper, sweep.mapper = sweep.mapper, mapper
     sweep.run([settings])
+    sweep.mapper = workers_mapper
     try:
         load_model(path)
     except (FileNotFoundError, ValueError):  # the result was stored, but its model is gone or damaged
         workers.execute(job, settings, table)
     return path
+
+
+def for_forecasts(p: TableProtocol, table: OwnTable, fitted_file: Path) -> TableProtocol:
+    """If a date drives the model, shuffled folds would flatter every method, so the folds become periods."""
+    column = getattr(load_model(fitted_file), "time_column_", None)
+    if column is None:
+        return p
+    _, starts = table.period_starts(column, p.splits)
+    if not starts:
+        note(f"every group starts at the same {column!r}, so the errors are for new groups, not later dates")
+        return p
+    return replace(
+        p,
+        time_column=column,
+        folds=len(starts),
+        splits=len(starts),
+        side_splits=min(p.side_splits, len(starts)),
+    )
 
 
 def write_files(fitted_file: Path, folder: Path) -> None:

@@ -58,19 +58,42 @@ class OwnTable:
                 content.update(numbers.tobytes())
         return Described(content.hexdigest()[:24], len(self.y), read.target, columns, list(read.classes))
 
-    def rows(self, split: int, folds: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The inner, held-out and test rows. After each `folds` splits, the rows are shuffled anew."""
+    def period_starts(self, column: str, most: int) -> tuple[np.ndarray, list[float]]:
+        """Each row's time, and the starts of at most so many periods that cover the later half of them.
+
+        A block's time is its first. A row with no date comes before all others, and so always trains,
+        as does the first block of each class.
+        """
+        dates = pd.Series(as_numbers(self.read.frame[column])).fillna(-np.inf)
+        times = dates.groupby(self.blocks).transform("min")
+        if self.read.classes:
+            first_rows = times.groupby(self.y).idxmin()
+            times[np.isin(self.blocks, self.blocks[first_rows])] = -np.inf
+        distinct = np.unique(times[times > -np.inf])
+        later = distinct[(len(distinct) + 1) // 2 :]
+        return times.to_numpy(), [period[0] for period in np.array_split(later, most) if len(period)]
+
+    def rows(
+        self, split: int, folds: int, time_column: str = ""
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The inner, held-out and test rows. With a time column, each split tests a later period."""
         labels = self.y if self.read.classes else np.zeros(len(self.y), int)
-        shuffle, fold = divmod(split, folds)
-        is_test = in_fold(labels, self.blocks, fold, folds, shuffle)
-        train = np.flatnonzero(~is_test)
+        if time_column:
+            times, starts = self.period_starts(time_column, folds)
+            period = np.digitize(times, starts) - 1
+            is_test = period == split
+            train = np.flatnonzero(period < split)
+        else:
+            shuffle, fold = divmod(split, folds)  # after each `folds` splits, the rows are shuffled anew
+            is_test = in_fold(labels, self.blocks, fold, folds, shuffle)
+            train = np.flatnonzero(~is_test)
         is_held_out = in_fold(labels[train], self.blocks[train], 0, FOLDS, split)
         return train[~is_held_out], train[is_held_out], np.flatnonzero(is_test)
 
     def split(self, s: TableSettings) -> Split:
         """Fills, scales and categories are learned from the training rows alone."""
         frame = widened(self.read.frame, s.kind, s.added, s.split)
-        inner, held_out, test = self.rows(s.split, s.folds)
+        inner, held_out, test = self.rows(s.split, s.folds, s.time_column)
         train = np.sort(np.concatenate([inner, held_out]))
         encoding = Encoding.of(frame.iloc[train], ramps=False)
         x = encoding.transform(frame)

@@ -108,6 +108,7 @@ class TableSettings(studies.Settings):
     batch_size: int = 0
     lr: float = 0.0
     folds: int = 0
+    time_column: str = ""
     recipe: int = 1  # its version, in a run that uses the estimator or its encoding
     revision: int = 1  # of the peer's own code, where that has changed
 
@@ -191,11 +192,16 @@ class TableProtocol(protocols.Protocol):
     folds: int = 0  # of a cross-validation, or 0 for the benchmark's splits
     recipe: int = 1  # the version of the estimator's recipe
     not_installed: tuple[str, ...] = ()  # the preset's peers that could not be run
+    time_column: str = ""  # a date column that drives a user's model. The folds are then periods of it.
 
     @classmethod
     def load(cls, stored: Json) -> Self:
         described = [Described(**one) for one in stored["described"]]
         return super().load(stored | {"described": described})
+
+    def stored(self) -> Json:
+        """A study that has no time column does not mention one."""
+        return {name: value for name, value in super().stored().items() if value or name != "time_column"}
 
     def about(self, table: str) -> Described:
         return self.described[self.tables.index(table)]
@@ -208,6 +214,8 @@ class TableProtocol(protocols.Protocol):
     @property
     def shares(self) -> tuple[float, float]:
         """The share of the rows that a split tests, and the share that it trains on."""
+        if self.time_column:
+            return 0.5 / self.folds, 0.75  # on average, if the rows are spread evenly over time
         if self.folds:
             return 1 / self.folds, 1 - 1 / self.folds
         return 1 - TRAIN, TRAIN
@@ -271,7 +279,7 @@ class TableProtocol(protocols.Protocol):
             split=split,
         )
         if split != ALL_ROWS:
-            settings = replace(settings, folds=self.folds)
+            settings = replace(settings, folds=self.folds, time_column=self.time_column)
         takes_encoded_inputs = (self.data or self.unseen) and name not in UNENCODED_PEERS
         if name in RECIPE_COSTS or takes_encoded_inputs:
             settings = replace(settings, recipe=self.recipe)

@@ -227,7 +227,15 @@ def matched(results: Results, width: float) -> Figure:
                     draw_interval(ax, pooled(in_row, metric), height, **style)
                 else:
                     place = ax.get_yaxis_transform()
-                    ax.text(0.03, height, "unmatched", transform=place, va="center", color=style["color"])
+                    ax.text(
+                        0.03,
+                        height,
+                        "unmatched",
+                        transform=place,
+                        va="center",
+                        color=style["color"],
+                        in_layout=False,
+                    )
         is_ratio = metric in LOGGED
         ax.axvline(1.0 if is_ratio else 0.0, color="black", linewidth=0.6)
         ax.set_yticks(range(len(rows)), list(rows))

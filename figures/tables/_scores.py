@@ -75,6 +75,8 @@ def errors_on_one_table(results: Results, report: Report, condition: str) -> Non
     (case,) = results.conditions[condition]
     heading = f"Test error in predicting {about.target!r} from {title(case)}, over {p.splits} splits"
     notes = ["In brackets: 95% intervals. Strength: the median choice of the penalty's weight."]
+    if p.time_column:
+        notes.append(f"{p.time_column!r} drives the model, so each split is tested on later rows.")
     report.add_table("errors-noisy" if case.added else "errors", heading, header, rows, notes=notes)
 
 

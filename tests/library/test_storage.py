@@ -153,9 +153,3 @@ def test_pickles_of_release_0_1_open():
 def test_version_1_vectors_open(capsys):
     assert _cli.main(["check", str(DATA / "vectors-v1")]) == 0
     assert capsys.readouterr().out.startswith("PASS: 2 cases agree, judged at float64")
-
-
-@pytest.mark.slow
-def test_version_1_results_open(tmp_path):
-    assert _cli.main(["figures", str(DATA / "results-v1"), "--out", str(tmp_path)]) == 0
-    assert {"sine-kmax.pdf", "images-best.tex"} <= {path.name for path in tmp_path.iterdir()}

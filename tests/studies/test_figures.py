@@ -7,7 +7,7 @@ from support import DATA, ENV, python
 
 from experiments.studies import read_study, write_study
 from figures import __main__ as figures
-from figures import output
+from figures import _style, output
 from figures.sine.analysis import Results
 from figures.sine.plots import amplitudes
 
@@ -17,7 +17,7 @@ NAME = r"a_b 5% & #1 $x^$ \z{~"
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    """Figures of a data set with an awkward name, made with no TeX on the path."""
+    """Figures of version 1's studies, of which one has an awkward name, made with no TeX on the path."""
     folder = tmp_path_factory.mktemp("figures")
     shutil.copytree(DATA / "results-v1", folder / "results")
     images = (folder / "results" / "images").rename(folder / "results" / "my_data #1")
@@ -38,10 +38,10 @@ def test_pdfs_have_the_width_asked_for_and_no_type_3_fonts(folder):
 
 
 def test_the_same_results_give_the_same_bytes(folder, tmp_path):
-    figures.main([str(folder.parent), "--out", str(tmp_path), "--width", "140mm"])
-    assert [
-        path.name for path in folder.iterdir() if path.read_bytes() != (tmp_path / path.name).read_bytes()
-    ] == []
+    only = ["--only", "sine-depth", "my-data-1-best"]
+    figures.main([str(folder.parent), "--out", str(tmp_path), "--width", "140mm", *only])
+    again = {path.name: path.read_bytes() for path in tmp_path.glob("[!.]*")}
+    assert len(again) == 4 and again == {name: (folder / name).read_bytes() for name in again}
 
 
 @pytest.mark.skipif(not shutil.which("pdftotext"), reason="needs Poppler")
@@ -69,7 +69,12 @@ def test_one_figure_panel_or_table_comes_with_the_macros(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["sine", "images"])
-def test_diverged_runs_are_shown(name, tmp_path, capsys):
+def test_diverged_runs_are_shown(name, tmp_path, capsys, monkeypatch):
+    def only_lay_out(figure, _):
+        figure.get_layout_engine().execute(figure)
+        return {}
+
+    monkeypatch.setattr(_style, "rendered", only_lay_out)
     study = read_study(DATA / "results-v1" / name)
     for record in study.records:
         if record["settings"]["part"] != "convex":

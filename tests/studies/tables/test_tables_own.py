@@ -111,6 +111,24 @@ def test_rows_that_repeat_by_chance_are_no_copies(prepare):
     assert len(set(table.blocks)) == 400 and "split freely" in table.account
 
 
+def test_a_forecast_trains_on_earlier_rows_only(prepare):
+    days = pd.Series(pd.date_range("2020-01-01", periods=20).repeat(5)).sample(frac=1, random_state=0)
+    frame = houses().assign(sold=days.to_numpy(), price=["a", "b"] * 50)
+    frame.loc[0, "sold"] = None
+    newcomer = frame["sold"].idxmax()
+    frame.loc[newcomer, "price"] = "c"
+    _, table = prepare(frame)
+    tested = []
+    for split in range(5):
+        inner, held_out, test = table.rows(split, 5, "sold")
+        assert set(table.y[inner]) == {0, 1, 2} and 0 in [*inner, *held_out]
+        earlier = frame["sold"][[*inner, *held_out]].drop(newcomer)
+        assert earlier.max() < frame["sold"][test].min()
+        tested += list(test)
+    assert sorted(tested) == list(frame.index[frame["sold"] >= "2020-01-11"].drop([newcomer]))
+    assert len(table.period_starts("sold", 50)[1]) == 10
+
+
 def test_nothing_is_learned_from_the_test_rows(prepare):
     frame = houses()
     p, table = prepare(frame)
