@@ -39,13 +39,12 @@ def choose_order(column: Column) -> str | None:
         either_way = column.where(re.compile(r"\d\d?[-/.]\d\d?[-/.]").match)
         column.refuse(either_way, f"which may start with the day or with the month; {CURE}")
 
-    # If years of two digits vary more than the days, 24/01/31 may start with its year, or they may span
-    # more than one century.
+    # Years of two digits may cross 1950. If they vary more than the days, 24/01/31 may start with its year.
     matches = filter(None, map(YEAR_LAST.fullmatch, column.sample()))
     short = [match for match in matches if len(match[3]) == 2]
     years = {match[3] for match in short}
-    days = {match[2 if order == "month first" else 1] for match in short}
-    if len(years) > len(days):
+    may_come_first = order == "day first" and len(years) > len({match[1] for match in short})
+    if may_come_first or {"4", "5"} <= {year[0] for year in years}:
         column.refuse(column.where(YEAR_LAST.fullmatch), f"whose year is in doubt; {CURE}")
     return order
 

@@ -159,7 +159,8 @@ class Sheet:
         is_prose = all(cell[:1] in ("", " ") for cell in cells[1:])  # prose has a space after each comma
         if is_marked:
             return is_short or is_prose
-        return is_prose and bool(re.search(r"[^\W\d] \S", cells[0]))
+        # Under two headings, a lone word is more likely a row that lacks its last cell.
+        return is_prose and bool(re.search(r"[^\W\d]{2}" if self.n_headings > 2 else r"\S \S", cells[0]))
 
     def looks_like_data(self, name: str) -> bool:
         """Whether this heading is a number, or comes again in its column."""

@@ -12,7 +12,9 @@ import numpy as np
 from .column import Column
 
 TOTAL = re.compile(r"\b((sub)?totaa?l[esi]?|sum|suma|\w*summe|gesamt\w*|ergebnis)\b", re.IGNORECASE)
-LABEL = re.compile(TOTAL.pattern + r"|\b(average|avg|mean|median|mittelwert|moyenne)\b", re.IGNORECASE)
+LABEL = re.compile(
+    TOTAL.pattern + r"|\b(average|avg|mean|median|min|max|count|std|mittelwert|moyenne)\b", re.IGNORECASE
+)
 AT_AN_END = 3  # the most rows of totals and averages that may open or close a table
 ROUNDING = 1e-3  # how far a sum that has no label may be from the exact one, as a share of it
 
@@ -23,48 +25,58 @@ def summary_rows(
     """Which rows sum up others. `numbers` gives the values of any of the `numeric` columns."""
     n_rows = len(columns[target].rows)
     y = numbers(target) if target in numeric else np.zeros(n_rows)
-    found, labelled, says_total, has_lone_gap = np.zeros((4, n_rows), bool)
-    n_filled = np.zeros(n_rows, int)
+    found, labelled, says_total = np.zeros((3, n_rows), bool)
     for name, column in columns.items():
-        filled = column.where(bool)
-        n_filled += filled
-        if np.sum(~filled) <= AT_AN_END:
-            has_lone_gap |= ~filled
         # Searching only the distinct words is many times faster, above all in a column of numbers.
         if any(LABEL.search(" ".join(set(re.findall("[A-Za-z][A-Za-z]+", text)))) for text in column.packed):
-            labels = column.where(LABEL.search)
-            labelled |= labels
-            says_total |= column.where(TOTAL.fullmatch)
+            labelled |= column.where(LABEL.search)
+            says_total |= column.where(TOTAL.search)
             if name in numeric:  # among numbers, the word is no category
-                found |= labels
+                found |= column.where(LABEL.fullmatch)
 
     opening = [np.arange(n_rows) < count for count in range(1, AT_AN_END + 1)]
     closing = [rows[::-1] for rows in opening]
-    for chosen in [labelled, *opening, *closing]:
+    # Each candidate is a set of rows that may all be summaries: the labelled ones, those at either end,
+    # and those that leave a column of text empty.
+    candidates = [labelled, *opening, *closing]
+    # A row stands out by a huge target, or by a gap in a column that all the unlabelled rows fill.
+    stands_out = y > 2 * np.nanmax(np.abs(y[~labelled]), initial=0)
+    n_filled = np.zeros(n_rows, int)
+    for name, column in columns.items():
+        empty = ~column.where(bool)
+        n_filled += ~empty
+        if labelled[empty].all():
+            stands_out |= empty
+        if name not in numeric and empty.any():
+            candidates.append(empty)
+
+    for chosen in candidates:
         is_sum, is_mean = compare(y, chosen, found)
         suspect = labelled[chosen] | is_sum | is_mean
         if suspect.any():
             n_agreeing = sum(np.logical_or(*compare(numbers(name), chosen, found)) for name in numeric)
-            mostly_agrees = n_agreeing + labelled[chosen] > n_filled[chosen] / 2
-            proven = (suspect & mostly_agrees) | (labelled[chosen] & is_sum)
+            proven = suspect & (n_agreeing + labelled[chosen] > n_filled[chosen] / 2)
+            proven |= labelled[chosen] & (is_sum | (is_mean & (is_mean.sum() > 1)))
             if proven.mean() > 0.5:  # or else they are real rows, of which some agree by chance
                 found[chosen] |= proven
 
-    # A total that is out of date still stands at an end, and is unlike the rows of data.
-    y = np.nan_to_num(y)
-    is_huge = y > 2 * np.abs(y[~labelled]).max(initial=0)
-    found |= says_total & (opening[-1] | closing[-1]) & (has_lone_gap | is_huge)
+    # Totals that do not add up, as over filtered rows, are still few, and are unlike the rows of data.
+    if stands_out[says_total].sum() > says_total.sum() / 2 and says_total.mean() < 1 / 4:
+        found |= labelled & stands_out
+    if len(columns) > 2:  # a closing row with one cell is a remark that a spreadsheet has padded
+        found |= closing[-1] & (n_filled == 1)
+    return found | unlabelled_sums(np.where(found, 0, np.nan_to_num(y)))
 
-    # Where no target is negative, a sum hardly comes about by chance, so it needs no label.
-    if y.min() >= 0:
-        y[found] = 0
-        largest = y.argmax()
-        # The grand total is half of the whole column, or a third if there are subtotals too.
-        if np.count_nonzero(y) > 10 and np.isclose(y.sum() / y[largest], [2, 3], rtol=ROUNDING).any():
-            found[largest] = True
-            y[largest] = 0
-        found |= subtotals(y) | subtotals(y[::-1])[::-1]
-    return found
+
+def unlabelled_sums(y: np.ndarray) -> np.ndarray:
+    """Totals and subtotals under any name. Where no target is negative, they hardly come about by chance."""
+    found = np.zeros(len(y), bool)
+    if y.min() < 0:
+        return found
+    # The grand total is half of the whole column, or a third if there are subtotals too.
+    found[y.argmax()] = np.count_nonzero(y) > 10 and np.isclose(y.sum() / y.max(), [2, 3], ROUNDING).any()
+    y = np.where(found, 0, y)
+    return found | subtotals(y) | subtotals(y[::-1])[::-1]
 
 
 def compare(values: np.ndarray, chosen: np.ndarray, found: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

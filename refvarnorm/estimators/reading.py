@@ -177,7 +177,7 @@ def _keep_data_rows(
     target = columns[options.target]
     summaries = summary_rows(columns, target.name, numeric, numbers)
     if summaries.any():
-        say(f"Left out, as totals or averages: row {listed(target.rows[summaries].tolist(), 10)}.")
+        say(f"Left out, as totals, averages or remarks: row {listed(target.rows[summaries].tolist(), 10)}.")
     lacking = kinds.missing_targets(target, target.name in numeric, options) & ~summaries
     if lacking.any():
         say(f"Left out: {lacking.sum():,} of {len(lacking):,} rows, which lack the target.")

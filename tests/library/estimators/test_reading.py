@@ -111,6 +111,16 @@ SAME = {
     "subtotals under any label": with_subtotals("Razem"),
     "subtotals and totals under any label": with_subtotals("Razem") + "1,Razem,1,no,111498\n",
     "subtotals, totals and averages": with_subtotals("Sum") + TOTALS + AVERAGES.replace(",,", ",Mean,", 1),
+    "subtotals that do not add up": with_subtotals("Subtotal")
+    .replace("no,16878.0", "no,17500")
+    .replace("no,37166.0", "no,40000"),
+    "one subtotal, marked by a gap": text([*ROWS[:8], ["325", "", "8", "", "16878"], *ROWS[8:]]),
+    "averages of blocks": text(
+        [*ROWS[:12], ["1", "Mean", "1", "no", "2743.8"], *ROWS[12:], ["1", "Mean", "1", "no", "6547.8"]]
+    ),
+    "closing statistics": CLEAN + "985,Total,17,,111498\n41,Mean,1,,4646\n30,Min,-3,,1000\n52,Max,6,,8291\n",
+    "a count of the rows": CLEAN + "(24 rows)\n",
+    "a padded sentence": CLEAN + "Made by the land registry,,,,\n",
     "a source": CLEAN + "\nSource: the land registry\n",
     "a source with as many commas as a row": CLEAN + "Source: Ely, Rye, Bath, York, 2024\n",
     "a padded source": CLEAN + "Source: the land registry,,,,\n",
@@ -177,6 +187,7 @@ REFUSED = [
     (added("sold", lambda i: f"24/01/{i + 1:02}"), {}, "'24/01/01' in row 2, whose year is in doubt"),
     (added("sold", lambda i: "2024-01-31 10:00" + "Z" * (i != 5)), {}, "row 7, among times that have a zone"),
     (added("sold", lambda i: f"2024-01-0{i % 2 + 1}"), {"target": "sold"}, "a date; turn the target into"),
+    (added("born", lambda i: f"12/25/{40 + i}"), {}, "'12/25/40' in row 2, whose year is in doubt"),
     (added("key", lambda i: f"C{i}"), {"target": "key"}, "too many for classes; choose another --target"),
     (added("age", str), {}, "more than one column is named 'age'"),
     (text(ROWS[:19]), {}, "19 usable rows"),
@@ -252,7 +263,7 @@ def test_na_in_a_text_target_is_missing_unless_the_target_is_given_as_text(read)
 def test_what_is_left_out_or_doubtful_is_said(read):
     assert "what stands above the header, which is row 3" in read(SAME["title"]).account
     assert "'customer_id', which identifies the rows" in read(SAME["an identifier"]).account
-    assert "as totals or averages: row 10, 19, 28." in read(SAME["subtotals"]).account
+    assert "as totals, averages or remarks: row 10, 19, 28." in read(SAME["subtotals"]).account
     assert "as a remark or a repeat of the header: row 27." in read(SAME["a source"]).account
     assert "'notes', which is empty" in read(SAME["an empty column"]).account
     assert "'cabin', whose text, such as 'C86', seldom repeats" in read(SAME["cabins"]).account
@@ -278,6 +289,8 @@ def test_a_category_may_be_named_like_a_total(read, word):
         assert read(text(edited(1, lambda _: word, only))).y.tolist() == Y
     graded = [[str(2000 + i // 3), ["Good", word, "Poor"][i % 3], str(i * 7 % 5)] for i in range(30)]
     assert len(read(text(graded, ["year", "grade", "price"])).y) == 30
+    dearer = [[["Partial", word][i % 2], str(i * i % 7), str(100 + i + 900 * (i % 2))] for i in range(30)]
+    assert len(read(text(dearer, ["cover", "age", "price"])).y) == 30
 
 
 def test_labelled_subtotals_of_a_target_of_either_sign(read):
@@ -323,6 +336,7 @@ DATES = [
     (["12/25/99 1:05 PM", "1/2/00 12:00 AM"], ["1999-12-25T13:05", "2000-01-02"]),
     (["2024/01/09", "2024-1-10", "NaT"], ["2024-01-09", "2024-01-10", "NaT"]),
     (["9 Jan 2024", '"March 3rd, 2024"', "31-Jan-24"], ["2024-01-09", "2024-03-03", "2024-01-31"]),
+    (["01-Jan-20", "01-Jan-21"], ["2020-01", "2021-01"]),
     (["2020-01", "Feb 2020", "3/2020"], ["2020-01", "2020-02", "2020-03"]),
 ]
 TEXT = [["0", "1", "2", "3+"], ["02139", "10001"], ["1st", "2nd", "3rd"], ["1.2.3", "1.10.0"]]
