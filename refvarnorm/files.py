@@ -24,7 +24,9 @@ _GZIP_MAGIC = b"\x1f\x8b"
 # Reading a damaged .npz archive can fail in any of these ways.
 _ARCHIVE_ERRORS = (
     EOFError,
+    MemoryError,
     OSError,
+    OverflowError,
     RuntimeError,
     SyntaxError,
     TokenError,
@@ -127,40 +129,25 @@ def _read_gzip(path: Path) -> bytes:
 
 
 def read_npz(path: Path) -> dict[str, np.ndarray]:
-    """Every array in the archive. Sizes are checked before allocating, and nothing is unpickled."""
+    """Every array in the archive. Its size is checked first, and nothing is unpickled."""
     with open(path, "rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
-                return _read_members(archive)
+                members = [member for member in archive.infolist() if not member.is_dir()]
+                size = sum(member.file_size for member in members)
+                if size > MAX_BYTES:
+                    raise ValueError(f"it expands to {size:,} bytes, past the limit of {MAX_BYTES:,}")
+                return {one.filename.removesuffix(".npy"): _read_array(archive, one) for one in members}
         except _ARCHIVE_ERRORS as error:
             cause = str(error) or "it ends early"
             raise ValueError(f"{path} is not a readable .npz archive: {cause}") from None
 
 
-def _read_members(archive: zipfile.ZipFile) -> dict[str, np.ndarray]:
-    members = [member for member in archive.infolist() if not member.is_dir()]
-    size = sum(member.file_size for member in members)
-    if size > MAX_BYTES:
-        raise ValueError(f"it expands to {size:,} bytes, past the limit of {MAX_BYTES:,}")
-    return {member.filename.removesuffix(".npy"): read_member(archive, member) for member in members}
-
-
-def read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> np.ndarray:
-    """One array of an .npz archive, if its header agrees with its size."""
+def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> np.ndarray:
     if member.filename.endswith(".pkl"):
         raise ValueError(f"{member.filename} is a pickle, which is never loaded")
-    if not member.filename.endswith(".npy"):
-        raise ValueError(f"{member.filename} is not a NumPy array")
     with archive.open(member) as stream:
-        if np.lib.format.read_magic(stream) == (1, 0):
-            shape, fortran_order, dtype = np.lib.format.read_array_header_1_0(stream)
-        else:
-            shape, fortran_order, dtype = np.lib.format.read_array_header_2_0(stream)
-        if dtype.hasobject:
-            raise ValueError(f"{member.filename} holds pickled objects, which are never loaded")
-        claimed = math.prod(shape) * dtype.itemsize
-        held = member.file_size - stream.tell()
-        if claimed != held:
-            raise ValueError(f"{member.filename} claims {claimed:,} bytes and holds {held:,}")
-        data = np.frombuffer(stream.read(held), dtype)  # reading to the end verifies the checksum
-    return data.reshape(shape, order="F" if fortran_order else "C")
+        array = np.lib.format.read_array(stream, allow_pickle=False)
+        if stream.read(1):  # reading to the end also verifies the checksum
+            raise ValueError(f"{member.filename} holds more than its header says")
+    return array

@@ -1,7 +1,7 @@
 """The ground truth: the method and its hand-derived gradients, in plain NumPy.
 
 Samples are rows, `dz` is the derivative of the objective with respect to z, and each forward
-function stands above its backward one. docs/gradients.md derives each line in the same symbols.
+function stands above its backward one. docs/method.md derives each line in the same symbols.
 Nothing here checks its arguments: `rv.forward`, `rv.variation` and `rv.value_and_grad` do that first.
 
 The experiments key their stored results by what these functions compute. An edit that changes a value

@@ -9,5 +9,3 @@ docs/experiments.md gives the protocol. The parts of this package are:
     _search       extending every grid in that way
     __main__      the command
 """
-
-import refvarnorm  # noqa: F401  (it comes first, so that Ctrl-C during the imports prints one line)

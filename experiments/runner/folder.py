@@ -111,11 +111,8 @@ def write_network(folder: Path, name: str, net: rv.Network) -> None:
 
 def write_csv(path: Path, rows: list[Json]) -> None:
     """A row for each dict, and a column for each of their scalars, in the order in which they appear."""
-    columns = []
-    for row in rows:
-        for name, value in row.items():
-            if name not in columns and not isinstance(value, list | dict):
-                columns.append(name)
+    scalars = [name for row in rows for name, value in row.items() if not isinstance(value, list | dict)]
+    columns = dict.fromkeys(scalars)
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(inert(name) for name in columns)

@@ -15,6 +15,7 @@ from concurrent.futures import BrokenExecutor, CancelledError
 from contextlib import contextmanager
 from functools import cache
 from importlib.metadata import version
+from pickle import PicklingError
 from typing import Any
 
 import joblib
@@ -99,6 +100,9 @@ def local(job: Job, data: Any, jobs: int | None) -> Iterator[Mapper]:
             yield from finished
         except BrokenExecutor:
             raise ChildProcessError(f"a worker was killed, perhaps for lack of memory; {LOST}") from None
+        except PicklingError as error:  # as when the temporary file that holds the data finds no room
+            cause = str(error.__cause__).strip('"\n').rpartition("\n")[2]
+            raise ChildProcessError(f"a run could not be sent to the workers: {cause}") from None
 
     # If the program ends just as joblib frees a semaphore, a helper process reports it as leaked.
     os.environ.setdefault("PYTHONWARNINGS", "ignore:resource_tracker")

@@ -9,5 +9,3 @@ docs/experiments.md gives the protocol. The parts of this package are:
     search      the search for k_max, the largest frequency learned
     __main__    the command
 """
-
-import refvarnorm  # noqa: F401  (it comes first, so that Ctrl-C during the imports prints one line)

@@ -14,5 +14,3 @@ docs/tables.md gives the protocol. The parts of this package are:
     _final_fit      the estimator on all rows, with _dependence
     __main__        the command
 """
-
-import refvarnorm  # noqa: F401  (it comes first, so that Ctrl-C during the imports prints one line)

@@ -2,24 +2,14 @@
 
 import argparse
 import importlib
-import math
 import sys
 from importlib.util import find_spec
 from pathlib import Path
 
-import numpy as np
-
 from .. import __version__
-from ..bounds import slope_bound
 from ..commands import Parser, guarded
 from ..conformance import _vectors
-from ..diagnostics import costs, layer_summary
-from ..network import Network
-from ..pruning import path_parts
-from ..storage import load
-
-CARRIED = 0.99  # inspect counts the units that carry this share of V
-SHOWN = 10  # the most inputs that it lists
+from . import inspect
 
 # These only dispatch, and their modules parse their own flags.
 ELSEWHERE = {
@@ -44,59 +34,24 @@ def check(args: argparse.Namespace) -> int:
     return 0 if report.ok else 1
 
 
-def inspect(args: argparse.Namespace) -> int:
-    net = load(args.file)
-    print_shape(net)
-    net = net.astype("float64")
-    print_costs(net)
-    print_paths(net)
-    print(f"Lipschitz bound in the maximum norm: {slope_bound(net).sum(axis=1).max():.6g}")
-    return 0
-
-
-def print_shape(net: Network) -> None:
-    if len(set(net.widths)) == 1:
-        widths = f"width {net.width}"
+def describe(args: argparse.Namespace) -> None:
+    if inspect.is_model(args.file):
+        require_tables_extra()
+        inspect.print_model(args.file)
     else:
-        widths = "widths " + ", ".join(map(str, net.widths))
-    parameters = sum(array.size for array in net.arrays.values())
-    print(f"{net.n_in} inputs, {net.depth} hidden layers of {widths}, {net.n_out} outputs")
-    print(f"{net.activation}, {net.dtype}, {parameters:,} parameters")
+        inspect.print_network(args.file)
 
 
-def print_costs(net: Network) -> None:
-    for name, V in costs(net).items():
-        value = "needs one width" if math.isnan(V) else f"= {V:.6g}"
-        print(f"{name.removeprefix('V_')} V {value}")
-    print("\nlayer" + "".join(f"{name:>12}" for name in ("l1 norm", "l2 norm", "s min", "s median", "s max")))
-    for layer, summary in layer_summary(net).items():
-        print(f"{layer:<5}" + "".join(f"{value:>12.5g}" for value in summary.values()))
-
-
-def print_paths(net: Network) -> None:
-    """Which units and inputs the path V runs through."""
-    first, *later = path_parts(net).values()
-    print(f"\nUnits that carry {CARRIED:.0%} of the path V through each layer:")
-    for l, outgoing in enumerate(later, 1):
-        # Take the units from the largest down, until those before have carried enough.
-        through = np.sort(outgoing.sum(axis=0))[::-1]
-        carried_before = through.cumsum() - through
-        carrying = np.sum(carried_before < CARRIED * through.sum())
-        print(f"  layer {l}: {carrying} of {len(through)}")
-
-    print("Inputs with the largest share of the path V that starts at an input:")
-    inputs = first.sum(axis=0)
-    largest_first = np.argsort(-inputs, kind="stable")
-    for i in largest_first[: min(SHOWN, np.count_nonzero(inputs))]:
-        name = net.columns[i] if net.columns else f"input {i}"
-        print(f"  {name}: {inputs[i] / inputs.sum():.1%}")
-
-
-def run(argv: list[str]) -> int | None:
-    if argv and argv[0] in ("fit", "predict") and not (find_spec("sklearn") and find_spec("pandas")):
+def require_tables_extra() -> None:
+    if not (find_spec("sklearn") and find_spec("pandas")):
         raise ValueError(
             "this needs scikit-learn and pandas: in the refvarnorm folder, run pip install '.[tables]'"
         )
+
+
+def run(argv: list[str]) -> int | None:
+    if argv and argv[0] in ("fit", "predict"):
+        require_tables_extra()
     if argv and argv[0] in ELSEWHERE:
         module, _ = ELSEWHERE[argv[0]]
         return importlib.import_module(module).main(argv[1:])
@@ -118,11 +73,9 @@ def run(argv: list[str]) -> int | None:
     command.add_argument("--dtype", choices=["float32", "float64"], help="default: that of the answers")
     command.set_defaults(function=check)
 
-    command = commands.add_parser(
-        "inspect", help="print a saved network's shape, costs, units in use and bound"
-    )
+    command = commands.add_parser("inspect", help="describe a saved network or a fitted model")
     command.add_argument("file", type=Path, metavar="FILE")
-    command.set_defaults(function=inspect)
+    command.set_defaults(function=describe)
 
     args = parser.parse_args(argv)
     return args.function(args)

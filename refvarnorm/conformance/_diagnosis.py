@@ -1,7 +1,9 @@
 """Why a port's numbers are wrong: the search for the known departures that reproduce them."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from functools import cache, reduce
 from itertools import product
+from operator import or_
 
 import numpy as np
 
@@ -12,27 +14,6 @@ from ._departures import DEPARTURE_OF, Flag, all_harmless  # pickled reports loo
 
 MARGIN = 5  # a mistake must fit this many times better than its absence does, or it is a coincidence
 MANTISSA_BITS = (8, 11)  # of bfloat16 and of TF32
-
-
-@dataclass
-class Imitator:
-    """Answers one case as a port would that departs from the method in given ways."""
-
-    case: Case
-    computed: dict[tuple[Flag, frozenset[str]], Arrays] = field(default_factory=dict)
-
-    def answer(self, forms: list[Flag], like: Arrays) -> Arrays:
-        """Gradients and training are slow, so they are computed only if `like` has them."""
-        # This imports autograd, which a port that agrees has no need of.
-        from . import _variants
-
-        flags = Flag(0)
-        for form in forms:
-            flags |= form
-        groups = frozenset(name.partition("/")[0] for name in like).intersection(GROUPS)
-        if (flags, groups) not in self.computed:
-            self.computed[flags, groups] = _variants.answers(self.case, flags, groups)
-        return self.computed[flags, groups]
 
 
 def can_imitate(case: Case) -> bool:
@@ -75,8 +56,18 @@ def explain(
     forms = [form for form, departure in DEPARTURE_OF.items() if departure.applies(case)]
     if only_harmless:
         forms = [form for form in forms if DEPARTURE_OF[form].harmless]
-    imitator = Imitator(case)
     names = list(answer)
+
+    @cache
+    def computed(flags: Flag, groups: frozenset[str]) -> Arrays:
+        from . import _variants  # this imports autograd, which a port that agrees has no need of
+
+        return _variants.answers(case, flags, groups)
+
+    def imitated(tried: list[Flag], like: Arrays) -> Arrays:
+        """The answer of a port with these forms. It has gradients and training only if `like` does."""
+        groups = frozenset(name.partition("/")[0] for name in like).intersection(GROUPS)
+        return computed(reduce(or_, tried, Flag(0)), groups)
 
     def mends(tried: list[Flag], wrong: str, before: Arrays) -> bool:
         """Whether these forms put the quantity `wrong` right, and keep all before it so."""
@@ -84,7 +75,7 @@ def explain(
         # Most guesses already spoil a quantity that needs no gradient, and those are quick to compute.
         without_gradients = {name: got for name, got in so_far.items() if "/" not in name}
         for part in (without_gradients, so_far):
-            after = imitator.answer(tried, like=part)
+            after = imitated(tried, like=part)
             if first_wrong(part, after, tolerance) is not None:
                 return False
         if all_harmless(tried):
@@ -109,7 +100,7 @@ def explain(
             if mends(found + without, wrong, want):
                 guess = without
         found += guess
-        want = imitator.answer(found, like=answer)
+        want = imitated(found, like=answer)
 
 
 def rounded_matrix(z: np.ndarray, bits: int, rounding: np.ufunc) -> np.ndarray:

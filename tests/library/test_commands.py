@@ -59,3 +59,16 @@ def test_output_to_a_full_disk_gets_one_line(capfd):
     with open("/dev/full", "w") as full:
         done = python("-c", script, "inspect", DATA / "network-v1.npz", capture_output=False, stdout=full)
     assert (done.returncode, capfd.readouterr().err) == (2, "error: [Errno 28] No space left on device\n")
+
+
+def test_inspect_describes_a_fitted_model(capsys):
+    pytest.importorskip("sklearn")
+    from refvarnorm.estimators import load_model
+
+    path = DATA / "model-v1" / "model.npz"
+    model = load_model(path)
+    assert _cli.main(["inspect", str(path)]) == 0
+    printed = capsys.readouterr().out
+    assert "A fitted VariationClassifier of 4 columns\nClasses: high, low\n" in printed
+    assert f"log loss: {model.held_out_loss_:.4g}." in printed
+    assert f"prediction:\n  sold: {model.feature_importances_.max():.1%}\n" in printed

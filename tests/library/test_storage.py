@@ -69,7 +69,7 @@ def test_saving_over_a_file_keeps_its_mode(tmp_path, mode):
         ({"format_version": 3}, "format version 3"),
         ({"activation": "ReLU"}, "activation is 'ReLU'"),
         ({"format_version": 2, "columns": ["a", "b"]}, "expected 3 different names"),
-        ({"a": np.array([{}], object)}, "pickled objects, which are never loaded"),
+        ({"a": np.array([{}], object)}, "Object arrays cannot be loaded"),
         ({"b1": np.full(4, np.nan)}, "is nan"),
     ],
 )
@@ -84,7 +84,7 @@ def test_a_header_that_claims_terabytes(tmp_path):
     np.lib.format.write_array_header_1_0(header, {"descr": "<f8", "fortran_order": False, "shape": (10**12,)})
     with zipfile.ZipFile(tmp_path / "net.npz", "w") as archive:
         archive.writestr("a.npy", header.getvalue())
-    with pytest.raises(ValueError, match="claims 8,000,000,000,000 bytes"):
+    with pytest.raises(ValueError, match="not a readable"):
         rv.load(tmp_path / "net.npz")
     with pytest.raises(FileNotFoundError):
         rv.load(tmp_path / "absent.npz")

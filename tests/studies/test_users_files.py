@@ -1,6 +1,5 @@
 """No experiment harms a file that it did not write, and no two commands share a folder."""
 
-import resource
 import shutil
 
 import pytest
@@ -34,6 +33,15 @@ def plant(path, content=MINE):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content)
     return path
+
+
+def on_a_full_disk(*argv):
+    """The one line with which a command ends if no file can pass 8 kB."""
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (8_000, 8_000))"
+    done = python("-B", "-c", f"{limit}; from refvarnorm._cli import main; exit(main())", *argv)
+    (line,) = [line for line in done.stderr.splitlines() if line.strip() and "%|" not in line]
+    assert done.returncode == 2
+    return line
 
 
 def refused(capsys, *argv):
@@ -153,9 +161,6 @@ def test_a_second_command_is_refused_at_once(command, tmp_path, capsys):
 
 @pytest.mark.slow
 def test_figures_spares_a_users_file_and_reports_a_full_disk_in_one_line(tmp_path, capsys):
-    def fill_the_disk():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (8_000, 8_000))
-
     shutil.copy(DATA / "results-v2" / "images" / STUDY_FILE, tmp_path)
     flags = [tmp_path, "--only", "costs"]
     mine = plant(tmp_path / "figures/costs.png")
@@ -163,7 +168,10 @@ def test_figures_spares_a_users_file_and_reports_a_full_disk_in_one_line(tmp_pat
     assert list(mine.parent.iterdir()) == [mine] and mine.read_bytes() == MINE
 
     mine.unlink()
-    done = python("-m", "figures", *flags, preexec_fn=fill_the_disk)
-    (line,) = done.stderr.splitlines()
-    assert done.returncode == 2 and "cannot write" in line
+    assert "cannot write" in on_a_full_disk("figures", *flags)
     assert not list(tmp_path.rglob("*.partial"))
+
+
+@pytest.mark.slow
+def test_no_room_for_the_workers_data_gets_one_line(tmp_path):
+    assert "File too large" in on_a_full_disk("mnist", "--jobs", 2, "--out", tmp_path)
