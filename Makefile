@@ -32,7 +32,6 @@ bench: peers
 # The fixed date makes the PDF's bytes depend on its sources alone.
 paper: $(VENV)/.base
 	@command -v latexmk > /dev/null || { echo "latexmk is missing; README.md names the packages" >&2; exit 1; }
-	@rm -f paper/generated/.refvarnorm.json  # git may have changed the files since this ledger of them was written
 	$(PY) -m paper.generate
 	cd paper && SOURCE_DATE_EPOCH=0 latexmk -pdf -quiet -halt-on-error -outdir=build main.tex
 	cp paper/build/main.pdf paper/main.pdf

@@ -107,7 +107,7 @@ class Network:
     Network(n_in=3, n_out=2, width=5, depth=4, activation='relu', dtype='float64')
     """
 
-    columns: tuple[str, ...] | None = None  # also for pickles of release 0.1, which lack it
+    columns: tuple[str, ...] | None = None
 
     def __init__(
         self, arrays: Mapping[str, Any], activation: str = "relu", columns: Sequence[str] | None = None

@@ -61,7 +61,7 @@ FIGURES = {
 
 def unlisted_files(folder: Path) -> Iterator[tuple[str, bytes]]:
     """The name and content of each file of ours in a folder that has no ledger."""
-    forms = {}
+    forms: dict[str, bytes] = {}
     if (folder / "macros.tex").is_file() and re.match(MACROS, (folder / "macros.tex").read_bytes()):
         forms |= FIGURES
     if (folder / "study.json.gz").is_file():

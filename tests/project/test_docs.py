@@ -1,4 +1,4 @@
-"""The examples run, and the links lead somewhere. test_paper.py checks the quoted numbers."""
+"""The examples run, the flags exist, and the links lead somewhere. test_paper.py checks the numbers."""
 
 import doctest
 import importlib
@@ -10,9 +10,11 @@ import pytest
 from support import ROOT
 
 import refvarnorm as rv
+from refvarnorm import _cli
 
 README = ROOT / "README.md"
 PAGES = [README, *sorted((ROOT / "docs").glob("*.md"))]
+FLAG = r"--[a-z][a-z0-9-]*"
 NAME = attrgetter("name")
 PEERS = {"torch": r"torch", "jax": r"jax", "sklearn": r"sklearn|estimators", "pandas": r"pandas"}
 WITH_EXAMPLES = [
@@ -89,6 +91,25 @@ def test_a_pages_examples_run_in_order(page, scratch):
         if run := scope.get("run"):
             assert run.history["loss"][-1] < run.history["loss"][0] / 5
         assert scope.get("report", True)
+
+
+def test_every_flag_in_the_manual_exists(capsys):
+    require("sklearn pandas")
+    flags = {}
+    for command in [*_cli.ELSEWHERE, "vectors", "check", "inspect"]:
+        with pytest.raises(SystemExit, match="0"):
+            _cli.main([command, "--help"])
+        flags[command] = set(re.findall(FLAG, capsys.readouterr().out))
+    manual = "\n".join(page.read_text("utf-8") for page in PAGES)
+    lines = re.findall(rf"(?:refvarnorm |-m |-m experiments\.)({'|'.join(flags)}) ([^`\n]*)", manual)
+    assert lines and not [line for line in lines if set(re.findall(FLAG, line[1])) - flags[line[0]]]
+
+    # A flag that stands alone may be any command's or script's, or that of extending.md's new arm.
+    scripts = [
+        path.read_text("utf-8") for path in [*ROOT.glob("benchmarks/*.py"), *ROOT.glob("examples/*.py")]
+    ]
+    known = set().union(*flags.values(), re.findall(FLAG, "".join(scripts)), ["--path-he-lams"])
+    assert set(re.findall(f"`({FLAG})", manual)) - known == set()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=NAME)
