@@ -61,10 +61,9 @@ def write_predictions(model: Any, file: IO[bytes], output: IO[str], arguments: a
     new = NewRows(model, file, Options.from_arguments(arguments), note)
     sheet = new.sheet
     names = output_names(model)
-    kept = {
-        name: sheet.names.index(name) for name in (sheet.named_by("--keep", one) for one in arguments.keep)
-    }
-    if taken := kept.keys() & names:
+    kept = list(dict.fromkeys(sheet.named_by("--keep", name) for name in arguments.keep))
+    positions = [sheet.names.index(name) for name in kept]
+    if taken := set(kept) & set(names):
         raise ValueError(f"--keep {min(taken)!r} has the name of a column of the output; rename it")
     # The csv module quotes a lone carriage return only if it ends its lines with one, which is then cut off.
     writer = csv.writer(SimpleNamespace(write=lambda line: output.write(line.removesuffix("\r\n") + "\n")))
@@ -73,7 +72,7 @@ def write_predictions(model: Any, file: IO[bytes], output: IO[str], arguments: a
     widest = max(len(sheet.names), len(model.encoding_.columns), len(model.encoding_.inputs), len(names))
     size = max(1, min(MOST_ROWS, MOST_CELLS // widest))
     for chunk in batches(sheet.rows(), size):
-        copied = [[inert(cells[i]) for _, cells in chunk] for i in kept.values()]
+        copied = [[inert(cells[i]) for _, cells in chunk] for i in positions]
         writer.writerows(zip(*copied, *predictions(model, new.frame(chunk)), strict=True))
     for remark in new.remarks():
         note(remark)

@@ -13,7 +13,8 @@ from .column import Column
 
 TOTAL = re.compile(r"\b((sub)?totaa?l[esi]?|sum|suma|\w*summe|gesamt\w*|ergebnis)\b", re.IGNORECASE)
 LABEL = re.compile(
-    TOTAL.pattern + r"|\b(average|avg|mean|median|min|max|count|std|mittelwert|moyenne)\b", re.IGNORECASE
+    TOTAL.pattern + r"|\b(average|avg|mean|median|mittelwert|moyenne)\b|^(min|max|count|std)$",
+    re.IGNORECASE | re.MULTILINE,
 )
 AT_AN_END = 3  # the most rows of totals and averages that may open or close a table
 ROUNDING = 1e-3  # how far a sum that has no label may be from the exact one, as a share of it
@@ -28,7 +29,7 @@ def summary_rows(
     found, labelled, says_total = np.zeros((3, n_rows), bool)
     for name, column in columns.items():
         # Searching only the distinct words is many times faster, above all in a column of numbers.
-        if any(LABEL.search(" ".join(set(re.findall("[A-Za-z][A-Za-z]+", text)))) for text in column.packed):
+        if any(LABEL.search("\n".join(set(re.findall("[A-Za-z][A-Za-z]+", text)))) for text in column.packed):
             labelled |= column.where(LABEL.search)
             says_total |= column.where(TOTAL.search)
             if name in numeric:  # among numbers, the word is no category
@@ -61,7 +62,7 @@ def summary_rows(
                 found[chosen] |= proven
 
     # Totals that do not add up, as over filtered rows, are still few, and are unlike the rows of data.
-    if stands_out[says_total].sum() > says_total.sum() / 2 and says_total.mean() < 1 / 4:
+    if stands_out[says_total].sum() > says_total.sum() / 2 and labelled.mean() < 1 / 4:
         found |= labelled & stands_out
     if len(columns) > 2:  # a closing row with one cell is a remark that a spreadsheet has padded
         found |= closing[-1] & (n_filled == 1)

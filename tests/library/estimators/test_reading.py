@@ -293,6 +293,11 @@ def test_a_category_may_be_named_like_a_total(read, word):
     assert len(read(text(dearer, ["cover", "age", "price"])).y) == 30
 
 
+def test_a_total_among_rows_that_all_have_such_a_word(read):
+    rows = edited(1, lambda _: "mean income")
+    assert read(text(rows) + TOTALS.replace(",,", ",Total,", 1)).y.tolist() == Y
+
+
 def test_labelled_subtotals_of_a_target_of_either_sign(read):
     rows = edited(4, lambda cell: str(float(cell) - 4000))
     assert read(with_subtotals("Total", rows=rows)).y.tolist() == [y - 4000 for y in Y]
