@@ -50,6 +50,7 @@ RC: dict[str, Any] = {
     "ytick.labelsize": 7,
     "lines.linewidth": 1.1,
     "lines.markersize": 3,
+    "figure.constrained_layout.w_pad": 0.07,  # so that a label clearly belongs to one panel
     "legend.frameon": False,
     "legend.columnspacing": 1.2,
     "pdf.fonttype": 42,
@@ -110,6 +111,16 @@ def panel(figure: Figure, index: int) -> Figure:
 
 def wrapped(text: str, inches: float) -> str:
     return "\n".join(textwrap.fill(line, int(inches / LETTER)) for line in text.splitlines())
+
+
+def set_title(ax: Axes, text: str) -> None:
+    """A title that is wrapped to its panel's share of the figure's width. It is never mathematics."""
+    ax.set_title(wrapped(text, 1.1 * inches_wide(ax)), parse_math=False)
+
+
+def inches_wide(ax: Axes) -> float:
+    """Before the figure is laid out."""
+    return ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi
 
 
 def log_axis(ax: Axes, which: str, ticks: Sequence[float] | None = None) -> None:

@@ -91,7 +91,7 @@ def costs(studies: list[tuple[str, list[Json]]], width: float) -> Figure:
         _style.log_axis(ax, "x")
         _style.log_axis(ax, "y")
         ax.plot(ax.get_xlim(), ax.get_xlim(), "k", linewidth=0.6, scalex=False, scaley=False, label="equal")
-        ax.set_title(_style.wrapped(title, ax.get_position().width * width), parse_math=False)
+        _style.set_title(ax, title)
         ax.set(xlabel="additive V", ylabel="path V")
     _style.legend(figure)
     return figure

@@ -1,11 +1,12 @@
 """From the flags to the tables, and to the protocol that fits them."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from refvarnorm.commands import note
+from refvarnorm.csv_reader.options import Options
 from refvarnorm.network import shapes
 
 from ..studies import Json
@@ -16,7 +17,7 @@ from .protocol import FOLDS, OWN_PEERS, PACKAGES, PAPER, PEERS, PUBLIC, TABLE_AR
 
 INSTALL = "pip install '.[tables]'"
 INSTALL_UNSEEN = "pip install '.[unseen]'"
-FILE_FLAGS = {"target", "task", "ignore", "text", "missing", "decimal", "encoding", "groups"}
+FILE_FLAGS = {one.name for one in fields(Options)}
 NETWORK_FLAGS = {"reweighted", "rounds", "width", "steps", "batch_size", "lr"}
 
 
@@ -88,7 +89,7 @@ def prepared(p: TableProtocol, given: frozenset[str]) -> tuple[TableProtocol, di
     -------
     protocol : TableProtocol
     tables : dict
-        Each table by its name, as `run` and `network` take them.
+        Each table by its name, as `runs.run` takes them.
 
     Raises
     ------
@@ -108,7 +109,7 @@ def prepared(p: TableProtocol, given: frozenset[str]) -> tuple[TableProtocol, di
 
     tables: dict[str, Any]
     if "data" in given:
-        own = OwnTable.of(reading.read_table(p.data, reading.Options.from_arguments(p)))
+        own = OwnTable.of(reading.read_table(p.data, Options.from_arguments(p)))
         print(own.account, end="\n\n", flush=True)
         tables = {fitted.data: own}
     elif p.unseen:

@@ -7,6 +7,7 @@ and its optimiser. A peer is a complete learner, such as boosting or our own est
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
+from refvarnorm.csv_reader.options import Options
 from refvarnorm.network import MAX_UNITS
 
 from .. import protocols, studies
@@ -145,24 +146,10 @@ class Described:
 
 
 @dataclass(frozen=True, kw_only=True)
-class TableProtocol(protocols.Protocol):
-    """The whole study. docs/tables.md explains each setting."""
+class TableProtocol(Options, protocols.Protocol):
+    """The whole study. `Options` says how --data is read, and docs/tables.md explains the rest."""
 
     data: str = flag(str, "FILE", "your own table, as CSV with a header row", "")
-    target: str = flag(str, "COLUMN", "the column of --data to predict", "")
-    task: str = flag(str, None, "default: by the target's type", "", choices=("regression", "classification"))
-    ignore: tuple[str, ...] = flag(str, "COLUMN", "columns of --data to leave out", ())
-    text: tuple[str, ...] = flag(str, "COLUMN", "columns of --data to read as categories", ())
-    groups: str = flag(str, "COLUMN", "rows that share a value here stay on one side of every split", "")
-    missing: str = flag(
-        str,
-        None,
-        "drop rows with missing cells, or let each method fill (default)",
-        "",
-        choices=("drop", "fill"),
-    )
-    encoding: str = flag(str, "NAME", "of --data, such as cp1250 (default: UTF-8, else cp1252)", "")
-    decimal: str = flag(str, None, "the decimal mark, where in doubt", "", choices=("point", "comma"))
     tables: tuple[str, ...] = flag(
         str, "TABLE", "which of the preset's tables to run", PUBLIC, choices=(*PUBLIC, *SOURCES)
     )

@@ -51,6 +51,11 @@ def measure(result: Json, metric: str) -> float:
     return value
 
 
+def unmasked_mean(values: np.ndarray) -> float:
+    """NaN if every value is masked."""
+    return float(np.ma.filled(values.mean(), np.nan))
+
+
 def pooled(per_cell: Iterable[Scores], metric: str) -> Sample:
     """The mean over architectures, seed by seed, so that seeds stay the independent units."""
     return average([Sample.exact(scores[metric], logs=metric in LOGGED) for scores in per_cell])

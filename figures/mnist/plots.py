@@ -18,7 +18,7 @@ from experiments.studies import Json, Study
 from .._migration import runs_with_histories
 from .._report import named
 from .._style import GREY, arm_look, band, draw_interval, legend, log_axis, look, panels
-from .analysis import LOGGED, Results, data_name, label, pooled
+from .analysis import LOGGED, Results, data_name, label, pooled, unmasked_mean
 
 CONTROL_LOOKS = {
     "none_identity": {"color": GREY, "marker": "+"},
@@ -58,11 +58,6 @@ def line_style(arm: str) -> dict[str, Any]:
 def is_first_column(ax: Axes) -> bool:
     place = ax.get_subplotspec()
     return place is not None and place.is_first_col()
-
-
-def unmasked_mean(values: np.ndarray) -> float:
-    """NaN if every value is masked, which leaves a gap in a line."""
-    return float(np.ma.filled(values.mean(), np.nan))
 
 
 # The validation error against the strength.
@@ -227,15 +222,7 @@ def matched(results: Results, width: float) -> Figure:
                     draw_interval(ax, pooled(in_row, metric), height, **style)
                 else:
                     place = ax.get_yaxis_transform()
-                    ax.text(
-                        0.03,
-                        height,
-                        "unmatched",
-                        transform=place,
-                        va="center",
-                        color=style["color"],
-                        in_layout=False,
-                    )
+                    ax.text(0.03, height, "unmatched", transform=place, va="center", color=style["color"])
         is_ratio = metric in LOGGED
         ax.axvline(1.0 if is_ratio else 0.0, color="black", linewidth=0.6)
         ax.set_yticks(range(len(rows)), list(rows))

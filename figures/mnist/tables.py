@@ -12,7 +12,18 @@ from .._report import Number, Report, Value, named, out_of
 from .._statistics import MIN_SAMPLE
 from . import _verdicts
 from ._verdicts import MARGIN, ORIGINAL_RULE
-from .analysis import BASELINES, COMPARISONS, LOGGED, METRICS, Results, Scores, data_name, label, pooled
+from .analysis import (
+    BASELINES,
+    COMPARISONS,
+    LOGGED,
+    METRICS,
+    Results,
+    Scores,
+    data_name,
+    label,
+    pooled,
+    unmasked_mean,
+)
 
 HEADINGS = {
     "train_error": "train %",
@@ -45,7 +56,7 @@ def analyse(study: Study) -> Report:
 
 def mean(values: np.ndarray, metric: str) -> Number:
     """The mean of the values that are not masked. It is geometric for a metric that is compared by ratio."""
-    value = float(np.ma.filled(values.mean(), np.nan))
+    value = unmasked_mean(values)
     if metric in LOGGED:
         return Number(np.exp(value), 2)
     return Number(value, ".3f" if metric == "val_loss" else ".2f")

@@ -6,11 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from .._statistics import Sample
-from .._style import GREY, LETTER, log_axis, panels
+from .._style import GREY, LETTER, inches_wide, log_axis
 from .analysis import ceiling
 
 K_MAX = r"$k_\mathrm{max}$"
@@ -25,13 +23,6 @@ class Line(NamedTuple):
     label: str
     style: dict[str, Any]
     logs: dict[float, Sample]  # by x: the log of k_max, or of a ratio of it, for each seed
-
-
-def spaced_panels(width: float, rows: int, columns: int, height: float) -> tuple[Figure, list[Axes]]:
-    """Panels with enough room between them that a label clearly belongs to one."""
-    figure, axes = panels(width, rows, columns, height)
-    figure.set_layout_engine(ConstrainedLayoutEngine(w_pad=0.08, h_pad=0.05))
-    return figure, axes
 
 
 def x_values(lines: Sequence[Line]) -> list[float]:
@@ -109,8 +100,7 @@ def shade_untried(ax: Axes, highest: float) -> None:
 
 def name_places(ax: Axes, names: Sequence[str]) -> None:
     """An x axis of names, at 0, 1, 2 and so on. They stand upright if they would not fit in a row."""
-    inches = ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi
-    fit_in_a_row = LETTER * sum(map(len, names)) <= inches
+    fit_in_a_row = LETTER * sum(map(len, names)) <= inches_wide(ax)
     ax.set_xticks(range(len(names)), names, rotation=0 if fit_in_a_row else 90)
     ax.set_xlim(-0.5, len(names) - 0.5)
 

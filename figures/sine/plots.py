@@ -14,7 +14,7 @@ from experiments.sine.targets import DENSER, midpoints, wave
 from experiments.studies import Json, Study
 
 from .._report import named
-from .._style import GREY, band, legend, log_axis, look, wrapped
+from .._style import GREY, band, legend, log_axis, look, panels, set_title
 from ._panels import (
     K_MAX,
     Line,
@@ -24,7 +24,6 @@ from ._panels import (
     name_places,
     shade_untried,
     share_k_max_axis,
-    spaced_panels,
 )
 from .analysis import Results, least_path_cost
 
@@ -58,7 +57,7 @@ def k_max_by_depth(results: Results, width: float) -> Figure:
     has_third_panel = (
         "relu" in protocol.activations and min(len(protocol.depths), len(protocol.path_budgets)) > 1
     )
-    figure, axes = spaced_panels(width, 1, 3 if has_third_panel else 2, 2.0)
+    figure, axes = panels(width, 1, 3 if has_third_panel else 2, 2.0)
 
     for ax, cost in zip(axes[:2], COSTS, strict=True):
         budget = protocol.budgets(cost)[0]
@@ -111,16 +110,11 @@ def draw_ratios_over_relus(ax: Axes, results: Results) -> None:
     ax.set_ylabel("depth ratio ρ,\ndivided by ReLU's")
 
 
-def set_title(ax: Axes, title: str, width: float) -> None:
-    """A title that is wrapped to its panel's share of the figure's width."""
-    ax.set_title(wrapped(title, 1.1 * ax.get_position().width * width))
-
-
 def k_max_by_budget(results: Results, width: float) -> Figure:
     """A panel for each cost and activation, with a line for each depth."""
     protocol = results.protocol
     columns = len(protocol.activations)
-    figure, axes = spaced_panels(width, len(COSTS), columns, 1.55)
+    figure, axes = panels(width, len(COSTS), columns, 1.55)
     for ax, (cost, activation) in zip(axes, product(COSTS, protocol.activations), strict=True):
         budgets = protocol.budgets(cost)
         lines = []
@@ -143,7 +137,7 @@ def controls(results: Results, width: float) -> Figure:
     """Depth 1 against its convex optimum. Then the other controls, at each cost's largest budget."""
     protocol = results.protocol
     height = 1.7 if len(protocol.depths) > 1 else 2.3  # With one depth, the lines' names stand below them.
-    figure, axes = spaced_panels(width, 1, 3, height)
+    figure, axes = panels(width, 1, 3, height)
 
     budgets = protocol.path_budgets
     optimum = {budget: results.log_k_max("convex", "path", budget, "relu", 1) for budget in budgets}
@@ -181,7 +175,7 @@ def fits(results: Results, width: float) -> Figure:
     protocol = results.protocol
     columns = [("additive", protocol.activations[0])]
     columns += [("path", activation) for activation in protocol.activations[:2]]
-    figure, axes = spaced_panels(width, 2, len(columns), 1.3)
+    figure, axes = panels(width, 2, len(columns), 1.3)
     for column, (cost, activation) in enumerate(columns):
         curves = axes[column]
         spectra = axes[len(columns) + column]
@@ -251,7 +245,7 @@ def rescaling(results: Results, width: float) -> Figure:
     learned = [run for run in results.learned("additive") if run.settings.strength == budget]
     learned_ks = sorted({settings.k for settings, _ in learned})
     has_second_panel = len(learned_ks) > 1
-    figure, axes = spaced_panels(width, 1, 2 if has_second_panel else 1, 1.6)
+    figure, axes = panels(width, 1, 2 if has_second_panel else 1, 1.6)
 
     rescaled = results.runs_of("witness")[0].result
     trained = results.runs_of("rival")[0].result
@@ -260,7 +254,7 @@ def rescaling(results: Results, width: float) -> Figure:
         if "curve" in result:
             draw_curve(axes[0], result["curve"], color=colour, linewidth=0.8, label=label)
     axes[0].set(xlabel="x", ylabel="f(x)", xticks=[-1, 0, 1])
-    set_title(axes[0], f"ReLU, depth 2, additive V = {budget:g}", width)
+    set_title(axes[0], f"ReLU, depth 2, additive V = {budget:g}")
 
     if has_second_panel:
         ax = axes[1]
@@ -278,7 +272,7 @@ def rescaling(results: Results, width: float) -> Figure:
         log_x_axis(ax, [learned_ks[0], *inner_ticks, learned_ks[-1]])
         log_axis(ax, "y")
         ax.set(xlabel="frequency learned, k", ylabel="path V")
-        set_title(ax, f"trained at additive V = {budget:g}", width)
+        set_title(ax, f"trained at additive V = {budget:g}")
     legend(figure, protocol.target or None)
     return figure
 
@@ -297,7 +291,7 @@ def amplitudes(results: Results, width: float) -> Figure:
         amplitude = result["amplitude"] if result["status"] == "ok" else np.nan
         found[settings.depth, settings.arm, settings.strength, settings.k].append(amplitude)
 
-    figure, axes = spaced_panels(width, 1, len(protocol.depths), 1.35 if len(ks) > 1 else 2.1)
+    figure, axes = panels(width, 1, len(protocol.depths), 1.35 if len(ks) > 1 else 2.1)
     for ax, depth in zip(axes, protocol.depths, strict=True):
         failed_at: list[float] = []
         for place, ((arm, strength), style) in enumerate(looks.items()):

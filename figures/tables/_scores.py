@@ -91,7 +91,7 @@ def add_grid(
     """A value for each table and each of these columns. The longer of the two lists goes down the page."""
     grid = [["table", *columns], *zip(tables, *columns.values(), strict=True)]
     if len(columns) > len(tables):
-        grid = [["method", *tables], *([label, *cells] for label, cells in columns.items())]
+        grid = [["", *tables], *([label, *cells] for label, cells in columns.items())]
     if columns:
         report.add_table(name, heading, list(grid[0]), grid[1:], notes=[note])
 

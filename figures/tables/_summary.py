@@ -40,7 +40,7 @@ def comparisons(results: Results) -> list[str]:
         return [TOO_FEW_SPLITS]
     sentences = []
     if not results.has(ESTIMATOR, ESTIMATOR_L2):
-        sentences.append("To learn whether its penalty helps, give --peers both estimator and estimator-l2.")
+        sentences.append("To learn whether the penalty helps, give --peers both estimator and estimator-l2.")
     for rival, openings in OPENINGS.items():
         if results.has(ESTIMATOR, rival) and (opening := openings.get(beats(results, ESTIMATOR, rival))):
             ratio = results.sample(results.ratios("clean", rival, ESTIMATOR)).estimate()

@@ -51,7 +51,7 @@ def verdicts(results: Results) -> dict[Pair[Method], Verdict]:
     def under_l2(method: Method) -> Method:
         if method.name in RECIPE_COSTS:
             return ESTIMATOR_L2
-        if method.reweighted and results.has(L2_REWEIGHTED):
+        if method.reweighted and method.name != "l2" and results.has(L2_REWEIGHTED):
             return L2_REWEIGHTED
         return L2 if method.name in TABLE_ARMS else method
 

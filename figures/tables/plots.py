@@ -14,7 +14,7 @@ from experiments.tables.protocol import ESTIMATOR, PEERS, Case, Method
 
 from .._migration import by_column, meaning_of_importance
 from .._report import text
-from .._style import GREY, arm_look, draw_interval, legend, log_axis, look, panels, wrapped
+from .._style import GREY, arm_look, draw_interval, legend, log_axis, look, panels, set_title, wrapped
 from ._dependence import dependence
 from .analysis import CONSTANT, Results, over_tables, short, title
 
@@ -57,10 +57,6 @@ def line_style(method: Method) -> dict[str, Any]:
     if method.reweighted:
         style |= {"linestyle": "--", "markerfacecolor": "white"}
     return style | {"label": method.label}
-
-
-def heading(ax: Axes, words: str, inches: float) -> None:
-    ax.set_title(wrapped(words, inches), parse_math=False)
 
 
 # Ratios, with a row for each method.
@@ -116,7 +112,7 @@ def ratio_figure(
     axes = figure.subplots(down, across, sharex=True, sharey=True, squeeze=False).ravel()
     for ax, (words, rows) in zip(axes, by_title.items(), strict=True):
         draw_ratios(ax, results, rows)
-        heading(ax, words, (width - 1.5) / across)
+        set_title(ax, words)
     if results.across_tables:
         log_axis(axes[0], "x", TICKS if width >= 4.5 else TICKS[::3])
         axes[0].set_xlim(0.97 / WIDEST_RATIO, 1.03 * WIDEST_RATIO)
@@ -197,14 +193,14 @@ def strengths(results: Results, width: float) -> Figure:
             errors = curve(results.runs[case, method])
             style = line_style(method)
             if method.name == "none":
-                ax.axhline(errors[0], color=GREY, linewidth=0.7, label=method.label)
+                ax.axhline(next(iter(errors.values())), color=GREY, linewidth=0.7, label=method.label)
                 continue
             ax.plot(list(errors), list(errors.values()), **style)
             failed = [strength for strength, error in errors.items() if math.isnan(error)]
             ax.plot(
                 failed, [0.97] * len(failed), "x", transform=ax.get_xaxis_transform(), color=style["color"]
             )
-        heading(ax, title(case), ax.get_position().width * width)
+        set_title(ax, title(case))
         log_axis(ax, "x")
         log_axis(ax, "y")
     axes[0].plot([], [], "kx", label="collapsed or diverged")
@@ -219,7 +215,7 @@ def final_strengths(results: Results, width: float) -> Figure:
     figure, (ax,) = panels(width, 1, 1, 2.5)
     path = results.final_fit["lam_path"]
     ax.plot(path["lam"], path["val_loss"], **line_style(ESTIMATOR))
-    heading(ax, f"the estimator, on all rows of {short(results.protocol.data)}", width - 1)
+    set_title(ax, f"the estimator, on all rows of {short(results.protocol.data)}")
     loss = "log loss" if results.classifies.all() else "MSE ÷ the target's variance"
     ax.set(xlabel="strength: λ", ylabel=f"held-out {loss}")
     log_axis(ax, "x")
@@ -271,7 +267,7 @@ def importances(results: Results, width: float) -> Figure:
     figure.set_figwidth(width)
     for ax, case in zip(axes, cases, strict=True):
         draw_importances(ax, results, case)
-        heading(ax, title(case), 1.6)
+        set_title(ax, title(case))
     caption = f"importance, %: for the estimator, the {meaning_of_importance(p.recipe)}"
     figure.supxlabel(wrapped(caption, width), fontsize="medium")
     legend(figure)

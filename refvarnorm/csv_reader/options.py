@@ -22,15 +22,15 @@ class Options:
         "default: classification for text or two numbers, else regression",
         choices=("regression", "classification"),
     )
-    ignore: tuple[str, ...] = flag("columns to leave out", (), metavar="COLUMN")
-    text: tuple[str, ...] = flag("columns to read as categories", (), metavar="COLUMN")
+    ignore: tuple[str, ...] = flag("columns to leave out", (), metavar="COLUMN", action="extend")
+    text: tuple[str, ...] = flag("columns to read as categories", (), metavar="COLUMN", action="extend")
     missing: str = flag("drop rows with missing cells, or fill them (default)", choices=("drop", "fill"))
     decimal: str = flag("the decimal mark, where it is in doubt", choices=tuple(MARKS))
     encoding: str = flag("such as cp1250 or shift_jis (default: UTF-8, UTF-16 or cp1252)", metavar="NAME")
     groups: str = flag("rows that share a value here are held out together", metavar="COLUMN")
 
     def __post_init__(self) -> None:
-        for one in fields(self):
+        for one in fields(Options):
             value = getattr(self, one.name)
             choices = one.metadata.get("choices")
             if value and choices and value not in choices:
@@ -51,5 +51,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add a flag for each field of `Options`. One that is not given is parsed as None."""
     group = parser.add_argument_group("how the file is read")
     for one in fields(Options):
-        several: dict[str, Any] = {"nargs": "+", "action": "extend"} if one.default == () else {}
+        several: dict[str, Any] = {"nargs": "+"} if one.default == () else {}
         group.add_argument(f"--{one.name}", **one.metadata, **several)

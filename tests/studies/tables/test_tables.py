@@ -348,7 +348,7 @@ def test_the_public_command_resumes_and_its_study_draws_without_the_extra(
     [
         (["--target", "price"], "give --data FILE too"),
         (["--groups", "town"], "give --data FILE too"),
-        (["--data", "absent.csv"], "absent.csv does not exist"),
+        (["--data", "absent.csv"], "No such file or directory: 'absent.csv'"),
         (["--data", str(ROOT / "experiments/data/yacht.csv")], "--target is needed; the columns are 'buoy"),
         (["--data", "my.csv", "--tables", "wine"], "not both"),
         (["--data", "my.csv", "--preset", "unseen"], "has its own tables"),

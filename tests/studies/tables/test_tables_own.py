@@ -16,6 +16,7 @@ pytest.importorskip("sklearn")
 from threadpoolctl import threadpool_limits
 
 import refvarnorm as rv
+from experiments import _options
 from experiments.studies import read_study
 from experiments.tables import __main__ as command_module
 from experiments.tables import (
@@ -153,6 +154,11 @@ def test_a_runs_key_follows_the_file_the_groups_and_the_recipe(prepare):
     ]
     keys = {p.run(p.cases[0], "linear", 0) for p, _ in found}
     assert len(keys) == len(found) and {key.recipe for key in keys} == {RECIPE_VERSION}
+
+
+def test_a_repeated_flag_ignores_both_columns():
+    flags = ["--ignore", "a", "--ignore", "b"]
+    assert _options.parse("tables", "", [QUICK], flags)[0].ignore == ("a", "b")
 
 
 def test_a_text_columns_share_is_the_sum_of_its_inputs(prepare):

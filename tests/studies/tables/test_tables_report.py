@@ -124,6 +124,26 @@ def test_a_diverged_method_is_shown_and_wins_nothing(about, tmp_path, capsys, mo
     assert "runs, 1 diverged." in printed
 
 
+@pytest.mark.parametrize(
+    ("changes", "names"),
+    [
+        ({"tables": ("yacht",)}, "errors errors-noisy kinds exploratory verdicts"),
+        ({"irrelevant": 0, "splits": 1}, "errors exploratory"),
+        ({"arms": ("adamw",), "peers": ("boosting",), "splits": 2}, "errors kinds"),
+        (OWN | {"irrelevant": 3}, "errors errors-noisy kinds exploratory verdicts columns"),
+        (OWN | {"time_column": "sold"}, "errors exploratory columns"),
+        ({"preset": "unseen", "arms": (), "peers": ("constant",)}, "errors harms"),
+        ({"preset": "unseen", "arms": (), "peers": ("mlp", "catboost")}, "seconds errors harms methods"),
+    ],
+)
+def test_a_study_gets_the_tables_that_it_has_the_runs_for(changes, names):
+    study = invented(lambda case, method, split: 1 + split + case.added + len(method.name), **changes)
+    report = output.analyse(study)
+    assert set(names.split()) == {table.name for table in report.tables} - {"selection"}
+    assert len(output.texts({"tables": report})) == len(report.tables) + 1
+    assert "overview" in plots.draw(study, 6.5)
+
+
 def test_an_easy_split_does_not_rule_a_ratio_of_log_losses():
     free = np.array([1e-9, 0.3, 0.4, 0.5, 0.2, 0.4])
     penalised = np.array([0.02, 0.1, 0.2, 0.1, 0.08, 0.1])
