@@ -22,6 +22,7 @@ from experiments.tables import __main__ as command_module
 from experiments.tables import (
     _boosting,
     _dependence,
+    _final_fit,
     _peers,
     preparation,
 )
@@ -32,6 +33,7 @@ from experiments.tables.protocol import (
     TABLE_ARMS,
     Case,
 )
+from figures import output
 from refvarnorm._cli import main
 from refvarnorm.estimators import RECIPE_VERSION, load_model
 
@@ -128,6 +130,29 @@ def test_a_forecast_trains_on_earlier_rows_only(prepare):
         tested += list(test)
     assert sorted(tested) == list(frame.index[frame["sold"] >= "2020-01-11"].drop([newcomer]))
     assert len(table.period_starts("sold", 50)[1]) == 10
+
+
+@pytest.mark.slow
+def test_the_command_forecasts_if_a_date_drives_the_model(tmp_path, monkeypatch, capsys):
+    """The target is a trend, so the mean of the earlier rows is far worse than that of shuffled ones."""
+    frame = houses().assign(sold=pd.date_range("2020-01-01", periods=100), price=np.arange(100.0))
+    frame.to_csv(tmp_path / "my.csv", index=False)
+
+    def driven_by_the_date(path):
+        model = load_model(path)
+        model.time_column_ = "sold"
+        return model
+
+    monkeypatch.setattr(_final_fit, "load_model", driven_by_the_date)
+    monkeypatch.setattr(
+        _final_fit, "new_estimator", lambda *_, seed: _peers.VariationRegressor(width=4, lam=0.01)
+    )
+    monkeypatch.setattr(output, "pictures", lambda *_: {})
+    flags = ["--target", "price", "--peers", "constant", "--jobs", "1", "--out", str(tmp_path / "out")]
+    assert main(["tables", "--data", str(tmp_path / "my.csv"), *flags]) == 0
+    assert "'sold' drives the model" in capsys.readouterr().out
+    errors = [row["error"] for row in read_study(tmp_path / "out").rows() if row["arm"] == "constant"]
+    assert errors == pytest.approx(np.hypot([30, 35, 40, 45, 50], np.arange(10).std()))
 
 
 def test_nothing_is_learned_from_the_test_rows(prepare):
