@@ -14,7 +14,7 @@ def runs_with_histories(test_runs: list[Json], sweep_runs: list[Json]) -> list[J
 def by_column(columns: Sequence[str], importances: Sequence[float]) -> dict[str, float]:
     """The importance of each of these columns. Release 0.2 has a text column once for each category."""
     shares: dict[str, float] = defaultdict(float)
-    for name, share in zip(columns, importances, strict=False):  # any added columns come last
+    for name, share in zip(columns, importances, strict=True):
         shares[name] += share
     return shares
 

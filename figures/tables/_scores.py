@@ -155,7 +155,7 @@ def selection(results: Results, condition: str, method: Method) -> dict[str, Val
     """What a method's fits chose, under the last part of each macro's key."""
     cases = results.conditions[condition]
     found: dict[str, Value] = dict.fromkeys(("share", "kept", "weakest", "strongest"), NOTHING)
-    added = [results.importances(case, method)[:, -case.added :] for case in cases if case.added]
+    added = [results.noise_importances(case, method) for case in cases if case.added]
     if added and all(map(len, added)):
         found["share"] = percent(np.concatenate(added).sum(axis=1).mean())
         found["kept"] = float(np.median([np.count_nonzero(one, axis=1).mean() for one in added]))

@@ -3,7 +3,7 @@
 from experiments.tables.protocol import DROPPED, ESTIMATOR, Method
 
 from .._comparison import Pair, Verdict
-from .._migration import by_column, meaning_of_importance
+from .._migration import meaning_of_importance
 from .._report import Number, Report, text
 from .._statistics import MIN_SAMPLE
 from ._verdicts import ESTIMATOR_L2, lower
@@ -84,8 +84,7 @@ def percent(share: float) -> Number:
 def describe_final_fit(results: Results, report: Report) -> None:
     """Add the table of its columns, and the sentences that the command ends with."""
     p = results.protocol
-    shares = by_column(p.described[0].columns, results.final_fit["importances"])
-    ranked = sorted(shares.items(), key=lambda item: -item[1])
+    ranked = results.ranked_columns()
     rows = [[short(name), percent(share) if share else "dropped"] for name, share in ranked[:SHOWN]]
     notes = [
         f"Importance: the column's {meaning_of_importance(p.recipe)}. "

@@ -12,6 +12,7 @@ import numpy as np
 from experiments.studies import Json, Study
 from experiments.tables.protocol import ALL_ROWS, ESTIMATOR, Case, Method, TableProtocol, TableSettings
 
+from .._migration import by_column
 from .._statistics import Sample
 
 BOOSTING = Method("boosting")
@@ -135,10 +136,15 @@ class Results:
                 return separable
         return np.zeros_like(self.classifies)
 
-    def importances(self, case: Case, method: Method) -> np.ndarray:
-        """A row for each split, with the table's own columns first. Some methods have no rows."""
-        rows = [result["importances"] for result in self.runs[case, method] if "importances" in result]
-        return np.reshape(rows, (-1, len(self.protocol.about(case.table).columns) + case.added))
+    def noise_importances(self, case: Case, method: Method) -> np.ndarray:
+        """A row for each split, and a column for each added column. Some methods have no rows."""
+        runs = self.runs[case, method]
+        return np.array([result["importances"][-case.added :] for result in runs if "importances" in result])
+
+    def ranked_columns(self) -> list[tuple[str, float]]:
+        """The final fit's columns and their importances, from the largest down."""
+        shares = by_column(self.protocol.described[0].columns, self.final_fit["importances"])
+        return sorted(shares.items(), key=lambda item: -item[1])
 
     def typical_seconds(self, method: Method) -> float:
         """The processor time of one fit, as a geometric mean over the tables."""

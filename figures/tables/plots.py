@@ -1,4 +1,4 @@
-"""The table study's figures. A regulariser has one colour, and is dashed or open when it is reweighted."""
+"""The table study's figures. Each function draws one, at a width in inches."""
 
 import math
 from collections import defaultdict
@@ -8,18 +8,16 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from experiments.arms import ARMS
 from experiments.studies import Json, Study
-from experiments.tables.protocol import ESTIMATOR, PEERS, Case, Method
+from experiments.tables.protocol import Method
 
-from .._migration import by_column, meaning_of_importance
+from .._migration import meaning_of_importance
 from .._report import text
 from .._style import GREY, arm_look, draw_interval, legend, log_axis, look, panels, set_title, wrapped
 from ._dependence import dependence
 from .analysis import CONSTANT, Results, over_tables, short, title
 
 SHOWN = 15  # columns
-LIGHT_GREY = "#cccccc"
 WIDEST_RATIO = (
     1.6  # across tables, one beyond this factor is drawn at the edge, so that the others stay apart
 )
@@ -35,7 +33,7 @@ def draw(study: Study, width: float) -> dict[str, Figure]:
         figures["tradeoff"] = tradeoff(results, width)
         if results.shuffled in results.conditions and results.methods_in(results.shuffled):
             figures["harms"] = harms(results, width)
-    else:
+    if results.final_fit:
         figures["importances"] = importances(results, width)
     if results.protocol.arms:
         figures["strengths"] = strengths(results, width)
@@ -44,19 +42,6 @@ def draw(study: Study, width: float) -> dict[str, Figure]:
     if results.final_fit.get("dependence"):
         figures["dependence"] = dependence(results, width)
     return figures
-
-
-def line_style(method: Method) -> dict[str, Any]:
-    """A method's label, colour and marker."""
-    if method.name in ARMS:
-        style = arm_look(method.name)
-    elif method == ESTIMATOR:
-        style = {"color": "black", "marker": "o"}
-    else:
-        style = look(list(PEERS).index(method.name) - 1)
-    if method.reweighted:
-        style |= {"linestyle": "--", "markerfacecolor": "white"}
-    return style | {"label": method.label}
 
 
 # Ratios, with a row for each method.
@@ -154,13 +139,13 @@ def tradeoff(results: Results, width: float) -> Figure:
     """Each learner's loss against its fit time, as geometric means over the tables."""
     figure, (ax,) = panels(width, 1, 1, 1.7)
     ax.axhline(1, color=GREY, linewidth=0.6)
-    for method in results.protocol.methods:
+    for place, method in enumerate(results.protocol.methods):
         if method != CONSTANT:
             seconds = results.typical_seconds(method)
             sample = results.sample(results.ratios("clean", method, results.reference))
-            style = line_style(method)
+            style = look(place)
             ax.plot([seconds, seconds], np.exp(sample.interval), color=style["color"], linewidth=0.8)
-            ax.plot(seconds, np.exp(sample.mean[0]), linestyle="", markersize=5, **style)
+            ax.plot(seconds, np.exp(sample.mean[0]), linestyle="", markersize=5, label=method.label, **style)
     ax.set(xlabel="processor seconds of one fit", ylabel=f"test loss ÷\n{results.reference.label}'s")
     log_axis(ax, "x")
     log_axis(ax, "y")
@@ -191,7 +176,9 @@ def strengths(results: Results, width: float) -> Figure:
             if method.name not in p.arms:
                 continue
             errors = curve(results.runs[case, method])
-            style = line_style(method)
+            style: dict[str, Any] = arm_look(method.name) | {"label": method.label}
+            if method.reweighted:
+                style |= {"linestyle": "--", "markerfacecolor": "white"}
             if method.name == "none":
                 ax.axhline(next(iter(errors.values())), color=GREY, linewidth=0.7, label=method.label)
                 continue
@@ -210,11 +197,14 @@ def strengths(results: Results, width: float) -> Figure:
     return figure
 
 
+# The model that was fitted on all rows of a user's table.
+
+
 def final_strengths(results: Results, width: float) -> Figure:
-    """The held-out loss at each λ that the saved model tried."""
+    """The held-out loss at each λ that it tried."""
     figure, (ax,) = panels(width, 1, 1, 2.5)
     path = results.final_fit["lam_path"]
-    ax.plot(path["lam"], path["val_loss"], **line_style(ESTIMATOR))
+    ax.plot(path["lam"], path["val_loss"], **look(0))
     set_title(ax, f"the estimator, on all rows of {short(results.protocol.data)}")
     loss = "log loss" if results.classifies.all() else "MSE ÷ the target's variance"
     ax.set(xlabel="strength: λ", ylabel=f"held-out {loss}")
@@ -222,53 +212,15 @@ def final_strengths(results: Results, width: float) -> Figure:
     return figure
 
 
-# The importance of each column.
-
-
-def draw_importances(ax: Axes, results: Results, case: Case) -> None:
-    """Means over the splits, largest first. On a user's table, its bars are the saved model's."""
-    means = {}
-    for method in results.protocol.methods:
-        if len(by_split := results.importances(case, method)):
-            means[method] = by_split.mean(axis=0)
-    if results.final_fit and not case.added:
-        means[ESTIMATOR] = np.array(results.final_fit["importances"])
-    if not means:
-        return
-    columns = results.protocol.about(case.table).columns
-    leading = by_column(columns, means.get(ESTIMATOR, next(iter(means.values()))))
-    names = sorted(leading, key=lambda name: -leading[name])[:SHOWN]
-    labels = [short(name, 24) for name in names]
-    if case.added:
-        labels.append(f"all {case.added} irrelevant")
-    places = range(len(labels))
-    for method, mean in means.items():
-        shares = by_column(columns, mean)
-        percents = [100 * shares[name] for name in names]
-        if case.added:
-            percents.append(100 * mean[-case.added :].sum())
-        if method == ESTIMATOR:
-            ax.barh(places, percents, color=LIGHT_GREY)
-            ax.plot([], [], color=LIGHT_GREY, linewidth=5, label=method.label)
-        else:
-            style: dict[str, Any] = line_style(method) | {"linestyle": ""}
-            ax.plot(percents, places, clip_on=False, **style)
-    ax.set_yticks(places, labels, parse_math=False, fontsize=6.5)
-    ax.set(xlim=(0, None), ylim=(len(labels) - 0.4, -0.6))
-
-
 def importances(results: Results, width: float) -> Figure:
-    """Bars are the estimator's, and markers the other methods'."""
-    p = results.protocol
-    cases = results.conditions[results.main_conditions[-1]]
-    columns = max(len(about.columns) for about in p.described)
-    height = 0.55 + 0.115 * (1 + min(SHOWN, columns))
-    figure, axes = panels(width * 0.7, 1, len(cases), height)  # the columns' names need the rest
-    figure.set_figwidth(width)
-    for ax, case in zip(axes, cases, strict=True):
-        draw_importances(ax, results, case)
-        set_title(ax, title(case))
-    caption = f"importance, %: for the estimator, the {meaning_of_importance(p.recipe)}"
+    """A bar for each of its main columns."""
+    names, shares = zip(*results.ranked_columns()[:SHOWN], strict=True)
+    figure, (ax,) = panels(width, 1, 1, 0.7 + 0.14 * len(names))
+    places = range(len(names))
+    ax.barh(places, 100 * np.array(shares), color=look(0)["color"])
+    ax.set_yticks(places, [short(name, 24) for name in names], parse_math=False)
+    ax.invert_yaxis()
+    set_title(ax, short(results.protocol.data))
+    caption = f"importance, %: {meaning_of_importance(results.protocol.recipe)}"
     figure.supxlabel(wrapped(caption, width), fontsize="medium")
-    legend(figure)
     return figure

@@ -131,7 +131,7 @@ def laid_out(studies, reports, inches):
             assert all(page.contains(*corner) for corner in figure.get_tightbbox().get_points()), name
             assert figure.get_figheight() <= 9, name
             figures[name] = figure
-    assert len(figures) >= 17
+    assert len(figures) >= 16
     return figures
 
 
