@@ -7,17 +7,10 @@ from typing import Any
 import numpy as np
 
 from . import _checks as check
-from . import _kernels, _sequential
 from .evaluation import forward
 from .network import Network, checked, r_for_scale
-from .reference import Arrays, scale
 
 _TOLERANCE = 1e-3
-
-# For each activation, the layer of torch.nn that computes it up to a factor, and that factor.
-_PLAIN_LAYERS = {name: (layer, 1.0) for layer, name in _sequential.PLAIN.items()}
-_PLAIN_LAYERS["steep_relu"] = ("ReLU", 1.1289)
-_PLAIN_LAYERS["gentle_gelu"] = ("GELU", 1 / 1.1289)
 
 
 def from_kernels(
@@ -66,7 +59,7 @@ def from_kernels(
     if (x is None) != (outputs is None):
         raise ValueError("only one of x and outputs is given; expected both, or neither")
     given = [check.as_array(f"weights[{i}]", value) for i, value in enumerate(weights)]
-    arrays = _kernels.named(given, np.zeros)
+    arrays = named(given, np.zeros)
     for l in range(1, len(arrays) // 2):
         u = arrays[f"u{l}"]
         arrays[f"r{l}"] = np.full(len(u), r_for_scale(1), np.result_type(u, np.float32))
@@ -74,6 +67,32 @@ def from_kernels(
     if x is not None:
         require_outputs(net, x, outputs, check.real("tolerance", tolerance))
     return net
+
+
+def named(weights: Sequence[Any], zeros: Any) -> dict[str, Any]:
+    """The arrays u1, b1, ..., a and b_out. `zeros(n, dtype)` makes a bias for a layer that has none."""
+    matrices: list[Any] = []
+    biases: list[Any] = []
+    for i, array in enumerate(weights):
+        if array.ndim == 2 and (not matrices or len(array) == len(matrices[-1])):
+            matrices.append(array.T)
+            biases.append(None)
+        elif matrices and biases[-1] is None and array.shape == matrices[-1].shape[:1]:
+            biases[-1] = array
+        else:
+            raise ValueError(
+                f"weights[{i}] has shape {array.shape}; expected dense layers alone, each an (in, out) "
+                "kernel that fits the layer before it, and then its bias"
+            )
+    if len(matrices) < 2:
+        raise ValueError("weights holds no hidden layer; expected at least two kernels")
+
+    arrays = {}
+    for l, (matrix, bias) in enumerate(zip(matrices, biases, strict=True), 1):
+        matrix_key, bias_key = ("a", "b_out") if l == len(matrices) else (f"u{l}", f"b{l}")
+        arrays[matrix_key] = matrix
+        arrays[bias_key] = zeros(len(matrix), matrix.dtype) if bias is None else bias
+    return arrays
 
 
 def require_outputs(net: Network, x: Any, outputs: Any, tolerance: float) -> None:
@@ -137,9 +156,9 @@ def from_torch(model: Any, *, example: Any = None) -> Network:
     >>> from_torch(nn.Sequential(nn.Linear(3, 8), nn.ReLU(), nn.Linear(8, 4), nn.ReLU(), nn.Linear(4, 2)))
     Network(n_in=3, n_out=2, width=(8, 4), depth=2, activation='relu', dtype='float32')
     """
-    from .torch import _read_mlp  # so that only those who call this need PyTorch
+    from .torch import _networks  # so that only those who call this need PyTorch
 
-    mlp = _read_mlp(model, example)
+    mlp = _networks.read(model, example)
     kernels = []
     for weight, bias in zip(mlp.weights, mlp.biases, strict=True):
         kernels.append(weight.T)
@@ -177,42 +196,6 @@ def to_torch(net: Network, *, plain: bool = False) -> Any:
     >>> [type(layer).__name__ for layer in to_torch(net, plain=True)]
     ['Linear', 'ReLU', 'Linear']
     """
-    from .torch import ScaledActivation, nn, torch  # so that only those who call this need PyTorch
+    from .torch import _networks  # so that only those who call this need PyTorch
 
-    net = checked(net)
-    arrays = _with_scales_folded(net) if check.boolean("plain", plain) else net.arrays
-    w = {key: nn.Parameter(torch.tensor(array)) for key, array in arrays.items()}
-
-    def linear(weight: Any, bias: Any) -> Any:
-        layer = nn.Linear(weight.shape[1], len(weight), device="meta")  # where it draws no random numbers
-        layer.weight = weight
-        layer.bias = bias
-        return layer
-
-    model = nn.Sequential()
-    for l, width in enumerate(net.widths, 1):
-        if plain:
-            layer_name, _ = _PLAIN_LAYERS[net.activation]
-            unit = getattr(nn, layer_name)()
-        else:
-            unit = ScaledActivation(width, net.activation)
-            unit.r = w[f"r{l}"]
-        model.extend([linear(w[f"u{l}"], w[f"b{l}"]), unit])
-    return model.append(linear(w["a"], w["b_out"]))
-
-
-def _with_scales_folded(net: Network) -> Arrays:
-    """In σ(s g)/s, the first s joins the layer that computes g, and the second the layer above."""
-    layer_name, factor = _PLAIN_LAYERS[
-        check.choice("the activation of a plain model", net.activation, _PLAIN_LAYERS)
-    ]
-    w = net.astype("float64").arrays
-    for l in range(1, net.depth + 1):
-        above = "a" if l == net.depth else f"u{l + 1}"
-        w[above] *= factor
-        if layer_name != "ReLU":  # for which s cancels
-            s = scale(w[f"r{l}"])
-            w[f"u{l}"] *= s[:, None]
-            w[f"b{l}"] *= s
-            w[above] /= s
-    return Network(w, net.activation).astype(net.dtype).arrays
+    return _networks.sequential(checked(net), check.boolean("plain", plain))

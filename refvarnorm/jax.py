@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from . import _checks as check
-from . import _kernels
+from .importers import named
 from .network import require_one_width, shapes
 from .reference import MIN_SCALE
 
@@ -145,7 +145,8 @@ def variation(arrays: Mapping[str, Any] | Sequence[Any], cost: str = "additive",
     Returns
     -------
     jax.Array
-        V, in the weights' dtype. It is float32 for float16 weights, whose range ends at 65,504.
+        V, in the weights' dtype. It is float32 for float16 weights, whose range ends at 65,504. In
+        bfloat16 it is rounded up.
 
     Examples
     --------
@@ -158,10 +159,13 @@ def variation(arrays: Mapping[str, Any] | Sequence[Any], cost: str = "additive",
     total = COSTS[check.choice("cost", cost, COSTS)]
     eps = check.smoothing(eps)
     if isinstance(arrays, list | tuple):
-        w = _kernels.named([jnp.asarray(z) for z in arrays], jnp.zeros)
+        w = named([jnp.asarray(z) for z in arrays], jnp.zeros)
         depth = len(w) // 2 - 1
     else:
         w, depth = _checked(arrays)  # type: ignore[arg-type]
     magnitudes = {key: _magnitude(z, eps) for key, z in w.items() if not key.startswith("r")}
     dtype = jnp.result_type(*w.values(), float)
-    return total(magnitudes, depth).astype(jnp.float32 if dtype == jnp.float16 else dtype)
+    V = total(magnitudes, depth)
+    if dtype == jnp.bfloat16:  # with 2⁻⁸ added, rounding to the nearest never lowers V
+        V = jnp.where(jax.lax.reduce_precision(V, 8, 7) >= V, V, V * (1 + 2**-8))
+    return V.astype(jnp.float32 if dtype == jnp.float16 else dtype)

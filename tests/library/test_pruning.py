@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, reject
 from hypothesis import strategies as st
 from scipy.optimize import minimize_scalar
 from support import ACTIVATIONS, flat, network
@@ -34,6 +34,17 @@ def points(net):
 
 def weights(net):
     return flat({key: z for key, z in net.arrays.items() if z.ndim == 2})
+
+
+def pruned(net, keep, x=None):
+    """The pruned network, in which a path is left if there was one."""
+    try:
+        small = rv.prune(net, keep, x)
+    except ValueError as error:
+        assert "leaves no path" in str(error) and keep < 1
+        reject()
+    assert rv.slope_bound(small).any() == rv.slope_bound(net).any()
+    return small
 
 
 def plain(**arrays):
@@ -105,7 +116,7 @@ def test_keeping_all_keeps_the_function(net):
 
 @given(networks(), SHARES)
 def test_pruning_keeps_its_share_and_never_raises_the_path_cost(net, keep):
-    before, small = flat(net.arrays), rv.prune(net, keep)
+    before, small = flat(net.arrays), pruned(net, keep)
     assert np.count_nonzero(weights(small)) <= keep * weights(net).size
     assert rv.variation(small, "path") <= rv.variation(net, "path") * (1 + 1e-12)
     assert (small.n_in, small.n_out, small.depth) == (net.n_in, net.n_out, net.depth)
@@ -114,7 +125,7 @@ def test_pruning_keeps_its_share_and_never_raises_the_path_cost(net, keep):
 
 @given(networks(), SHARES)
 def test_no_idle_unit_is_left(net, keep):
-    small = rv.prune(net, keep)
+    small = pruned(net, keep)
     matrices = [z for z in small.arrays.values() if z.ndim == 2]
     for u, above in pairwise(matrices):
         if above.any():
@@ -130,6 +141,17 @@ def test_entries_are_ranked_by_their_paths_and_not_their_size():
     half = rv.prune(net, 3 / 6).arrays
     assert (half["u1"].tolist(), half["a"].tolist()) == ([[0.5, 0.6]], [[-1]])
     assert rv.prune(net, 2.9 / 6).arrays["u1"].tolist() == [[0, 0.6]]
+
+
+@pytest.mark.parametrize("keep", [0.05, 0.005, 0.0005])
+def test_a_wide_layer_does_not_collapse(keep):
+    assert rv.slope_bound(rv.prune(rv.Network.random(64, 10, 128), keep)).any()
+
+
+@pytest.mark.parametrize("x", [None, [1, 2, 3]])
+def test_no_path_left_is_an_error(x):
+    with pytest.raises(ValueError, match=r"keep is 0\.25, which leaves no path from an input to an output"):
+        rv.prune(plain(u1=[[4], [1]], a=[[2, 3]]), 0.25, x)
 
 
 def test_constants_are_folded_through_every_layer():
@@ -228,7 +250,7 @@ def test_with_inputs_pruning_keeps_its_share(net, keep, dtype, rows):
     net = net.astype(dtype)
     before = flat(net.arrays)
     x = points(net)[-rows:]
-    small = rv.prune(net, keep, x)
+    small = pruned(net, keep, x)
     assert np.count_nonzero(weights(small)) <= keep * weights(net).size
     assert small.dtype == dtype and (flat(net.arrays) == before).all()
     np.testing.assert_allclose(rv.forward(rv.prune(net, 1, x), x), rv.forward(net, x), rtol=1e-4, atol=1e-4)

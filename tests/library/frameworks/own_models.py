@@ -1,13 +1,24 @@
-"""Models of a user's own class. PyTorch is imported on first use, so that collecting the tests is quick."""
+"""What the tests of PyTorch share: its modules, two batches, and models of a user's own class."""
+
+import importlib
+
+import pytest
+
+torch = pytest.importorskip("torch")
+nn = torch.nn
+F = nn.functional
+rvt = importlib.import_module("refvarnorm.torch")
+
+ROWS = torch.randn(5, 4, generator=torch.Generator().manual_seed(1)).double()
+IMAGES = torch.randn(5, 2, 4, 4, generator=torch.Generator().manual_seed(2)).double()
 
 
 def own(forward, **parts):
     """A float64 module that holds `parts` and computes forward(module, x). Its tensors become buffers."""
-    import torch
 
     class Own(torch.nn.Module):
-        def forward(self, x):
-            return forward(self, x)
+        def forward(self, *inputs):
+            return forward(self, *inputs)
 
     model = Own()
     for name, part in parts.items():
@@ -20,8 +31,6 @@ def own(forward, **parts):
 
 def randomised(model):
     """The model, with no parameter or batch statistic at its default."""
-    import torch
-
     with torch.no_grad():
         for name, tensor in model.state_dict().items():
             if name.endswith("running_var"):
@@ -33,7 +42,6 @@ def randomised(model):
 
 def residual_cnn():
     """It takes images of shape (2, 4, 4), and has three outputs."""
-    from torch import nn
 
     def forward(m, x):
         h = m.norm(m.first(x)).relu_()
@@ -55,6 +63,4 @@ def residual_cnn():
 
 def two_layers(forward, **parts):
     """A model with the linear layers `a` and `b`, each of four inputs and four outputs."""
-    from torch import nn
-
     return own(forward, **({"a": nn.Linear(4, 4), "b": nn.Linear(4, 4)} | parts))

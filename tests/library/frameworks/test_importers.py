@@ -34,7 +34,6 @@ def test_a_sequential_keeps_its_outputs(name, dtype, tolerance):
         (lambda nn: [nn.ReLU(), nn.Linear(5, 5), nn.SiLU()], "the same one of"),
         (lambda nn: [nn.BatchNorm1d(5), nn.ReLU()], "BatchNorm1d"),
         (lambda nn: [nn.GELU("tanh")], "tanh approximation"),
-        (lambda nn: [nn.ReLU(), nn.Dropout()], "model.eval"),
         (lambda nn: [type("Mine", (nn.ReLU,), {})()], "holds a Mine"),
         (lambda nn: [nn.ReLU(), nn.utils.spectral_norm(nn.Linear(5, 5)), nn.ReLU()], "forward hooks"),
     ],
@@ -111,3 +110,12 @@ def test_a_missing_framework_names_the_command(name, monkeypatch):
             rv.to_torch(rv.Network.random(1, 1))
         else:
             importlib.import_module("refvarnorm.jax")
+
+
+@pytest.mark.slow
+def test_an_old_pytorch_is_refused_with_the_floor(monkeypatch):
+    torch = pytest.importorskip("torch")
+    monkeypatch.setattr(torch, "__version__", type(torch.__version__)("2.5.1"))
+    monkeypatch.delitem(sys.modules, "refvarnorm.torch", raising=False)
+    with pytest.raises(ImportError, match=r"PyTorch 2\.6 or later, and this is 2\.5\.1"):
+        importlib.import_module("refvarnorm.torch")

@@ -23,6 +23,13 @@ def framework():
         yield
 
 
+def quickly_compiled(function):
+    """Each function runs once, so optimising it would take longer than it saves."""
+    return jax.jit(
+        function, compiler_options={"xla_backend_optimization_level": 0, "xla_cpu_use_fusion_emitters": False}
+    )
+
+
 def port(case, dtype):
     goal = case.objective
 
@@ -37,7 +44,9 @@ def port(case, dtype):
         return loss + goal.lam * V, {"output": output, "loss": loss, "V": V}
 
     w = {key: z.astype(dtype) for key, z in case.arrays.items()}
-    (value, answer), grads = jax.value_and_grad(objective, has_aux=True)(w, case.x.astype(dtype))
+    (value, answer), grads = quickly_compiled(jax.value_and_grad(objective, has_aux=True))(
+        w, case.x.astype(dtype)
+    )
     return answer | {"objective": value, "grads": grads}
 
 
@@ -79,6 +88,12 @@ def test_the_dtype_is_kept(dtype):
     costs = [jax.eval_shape(lambda w, c=cost: rvj.variation(w, c), w) for cost in reference.COSTS]
     assert {z.dtype.name for z in costs} == {"float32" if dtype == "float16" else dtype}
     assert not jax.jit(jax.grad(lambda w: rvj.variation(w, "path", 1e-8)))(w)["b1"].any()
+
+
+def test_bfloat16_rounds_v_up_to_the_next_number():
+    V = jax.jit(lambda weights: rvj.variation(weights, "path"))
+    for bias, expected in [(0, 256), (0.25, 258), (1, 258), (2, 258)]:
+        assert V([jnp.asarray(z, "bfloat16") for z in ([[16]], [[16]], [bias])]) == expected
 
 
 def test_float16_does_not_overflow():

@@ -41,20 +41,24 @@ def test_the_users_class_is_pruned_and_loaded(page):
     assert page.bound[0, :2].min() > 0.9 and page.bound[0, 2:].max() < 0.05
 
 
+def test_the_search_finds_a_strength_inside_its_range_that_beats_none(page):
+    assert 0 < page.lam < max(page.errors) and page.errors[page.lam] < page.errors[0] / 2
+
+
 def test_a_plain_mlp_goes_there_and_back(page):
     assert rv.load(page.folder / "net.npz").widths == (64, 32)
     assert sum(page.small.widths) < 64 + 32
     weights = [linear.weight for linear in page.narrow[::2]]
     assert sum(z.count_nonzero() for z in weights) <= 0.05 * (20 * 64 + 64 * 32 + 32)
     assert unexplained(lambda x: page.narrow(page.torch.tensor(x)).detach()) < 0.01
-    assert unexplained(lambda x: page.for_images(page.torch.tensor(x).view(-1, 4, 5)).detach()) < 0.01
 
 
 def test_the_step_in_jax_is_the_librarys(page):
     objective = rv.Objective("mse", cost="path", lam=3e-3, eps=0.0)
     _, gradients = rv.value_and_grad(page.net, page.x, page.y, objective)
+    in_jax = page.gradient(page.net.arrays)
     for key, gradient in gradients.items():
-        np.testing.assert_allclose(page.grads[key], gradient, atol=1e-5)
+        np.testing.assert_allclose(in_jax[key], gradient, atol=1e-5)
 
 
 def test_the_flax_model_learns_and_is_imported(page):

@@ -1,31 +1,19 @@
 """A user's own class: what is taken, what is refused, and that the model is left as it was."""
 
+import collections
 import copy
-import importlib
+import random
+import types
 
 import numpy as np
 import pytest
-from own_models import own, randomised, residual_cnn, two_layers
+from own_models import IMAGES, ROWS, F, nn, own, randomised, residual_cnn, rvt, torch, two_layers
 from support import gap, network
 
 import refvarnorm as rv
 from refvarnorm import reference
 
 pytestmark = pytest.mark.slow
-
-
-@pytest.fixture(autouse=True)
-def framework():
-    """Imported here, so that a run without the slow tests does not wait for it."""
-    global torch, nn, F, prune, rvt, ROWS, IMAGES
-    torch = pytest.importorskip("torch")
-    nn = torch.nn
-    F = nn.functional
-    prune = importlib.import_module("torch.nn.utils.prune")
-    rvt = importlib.import_module("refvarnorm.torch")
-    torch.manual_seed(0)
-    ROWS = torch.randn(5, 4).double()
-    IMAGES = torch.randn(5, 2, 4, 4).double()
 
 
 def path_v(model, example=None):
@@ -103,6 +91,7 @@ def test_a_missing_bias_is_smoothed_as_in_a_sequential():
         (lambda m, x: m.b(m.a(2 * x).relu()), "calls mul"),
         (lambda m, x: m.b(m.a(x).relu().flip(1)), "calls flip"),
         (lambda m, x: m.b(m.a(x).tanh()), "calls tanh"),
+        (lambda m, x: m.b(F.dropout(m.a(x).relu())), "calls dropout"),
         (lambda m, x: m.b(F.gelu(m.a(x), approximate="tanh")), "calls gelu"),
         (lambda m, x: m.b(m.a(x)), r"'b' \(Linear\) calls linear"),
         (lambda m, x: m.a(F.silu(m.b(m.a(x).relu()))), "calls silu"),
@@ -142,7 +131,7 @@ def under_autocast(m, x):
         lambda m, x: m.b(m.a(x)).sigmoid().squeeze(),
         lambda m, x: {"logits": m.b(m.a(x)), "loss": None},
         lambda m, x: m.b(m.a(x)).chunk(2, dim=1),
-        lambda m, x: m.b(F.dropout(m.a(x))),
+        lambda m, x: m.b(F.dropout(m.a(x), training=m.training)),
         lambda m, x: m.b(m.a(x)) if isinstance(x, torch.Tensor) and x.dim() == 2 else x,
         frozen_first_layer,
         under_autocast,
@@ -163,7 +152,7 @@ def test_forms_of_two_layers(forward):
         lambda m: nn.utils.parametrizations.weight_norm(m.a),
         lambda m: nn.utils.parametrizations.spectral_norm(m.a),
         lambda m: nn.utils.spectral_norm(m.a),
-        lambda m: prune.l1_unstructured(m.a, "weight", 0.5),
+        lambda m: nn.utils.prune.l1_unstructured(m.a, "weight", 0.5),
         lambda m: setattr(m.a, "weight", m.b.weight),
     ],
 )
@@ -196,22 +185,81 @@ def test_the_device_is_kept(dtype):
     assert V.dtype == (torch.float32 if dtype == "float16" else getattr(torch, dtype))
 
 
-def test_it_compiles_whole():
+def test_dropout_that_stays_on_scales_v():
+    model = two_layers(lambda m, x: F.dropout(m.b(m.a(x)), 0.75))
+    torch.testing.assert_close(path_v(model), 4 * v_of(model.a, model.b))
+
+
+def test_the_models_own_train_method_runs():
+    class Scaled(nn.Linear):
+        factor = 1
+
+        def train(self, mode=True):
+            self.factor = 1 if mode else 50
+            self.weight.requires_grad = mode
+            self.bias.requires_grad_(mode)
+            return super().train(mode)
+
+        def forward(self, x):
+            return self.factor * super().forward(x)
+
+    model = nn.Sequential(nn.Linear(4, 4), Scaled(4, 4))
+    torch.testing.assert_close(path_v(model), 50 * v_of(*model))
+    assert model[1].factor == 1 and model[1].training and model[1].weight.requires_grad
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_constants_are_computed_in_the_models_own_dtype(dtype):
+    dtype = getattr(torch, dtype)
+    model = two_layers(lambda m, x: m.a(x) @ (torch.eye(4, dtype=dtype) @ m.b.weight.detach()).t()).to(dtype)
+    expected = model.b.weight.double().abs() @ model.a.weight.double().abs()
+    torch.testing.assert_close(rvt.slope_bound(model, example=ROWS), expected)
+    assert rvt.prune_(model, 0.5, example=ROWS).a.weight.count_nonzero() == 8
+
+
+@pytest.mark.parametrize("t", [ROWS[:, 0], ROWS[:, :1], torch.arange(5), torch.tensor(0.5)])
+def test_several_inputs_are_as_one_that_is_split(t):
+    def forward(m, x, t):
+        return m.b((m.a(x) - 3 * t.reshape(-1, 1)).relu())
+
+    model = two_layers(forward)
+    joined = two_layers(lambda m, z: forward(m, z[:, :4], z[:, 4]))
+    joined.load_state_dict(model.state_dict())
+    z = torch.zeros(1, 5)
+    assert path_v(model, (ROWS, t)) == path_v(joined, z)
+    for_x, for_t = rvt.slope_bound(model, example=(ROWS, t))
+    assert for_t.shape == (4, *t.shape[1:])
+    torch.testing.assert_close(torch.column_stack([for_x, for_t]), rvt.slope_bound(joined, example=z))
+    rvt.prune_(model, 0.5, example=(ROWS, t))
+    assert torch.equal(model.a.weight, rvt.prune_(joined, 0.5, example=z).a.weight)
+
+
+def test_it_compiles_whole_and_sees_every_change():
     def penalty(model):
         return 0.1 * path_v(model, IMAGES)
 
-    torch.compiler.reset()
-    compiled = torch.compile(penalty, fullgraph=True, backend="aot_eager")
-    model = residual_cnn()
-    for _ in range(2):
-        randomised(model)
+    def require_agreement():
         results = [f(model) for f in (compiled, penalty)]
         torch.testing.assert_close(*results)
         torch.testing.assert_close(*[torch.autograd.grad(V, model.parameters()) for V in results])
+
+    torch.compiler.reset()
+    compiled = torch.compile(penalty, fullgraph=True, backend="aot_eager")
+    outside = {"last step": torch.relu}
+    model = own(lambda m, x: outside["last step"](m.factor * m.cnn(x)), cnn=residual_cnn(), factor=2.5)
+    require_agreement()
+    randomised(model).factor = 25.0
+    require_agreement()
+    model.eval()
+    require_agreement()
     for wrapped in (torch.compile(model, backend="eager"), nn.DataParallel(model)):
         assert penalty(wrapped) == penalty(model)
-    nn.init.constant_(model.head.weight, 1e308)
-    with pytest.raises(RuntimeError, match="V overflows"):
+
+    model.factor = 1e308
+    with pytest.raises(RuntimeError, match="V is not finite"):
+        compiled(model)
+    outside["last step"] = nn.LayerNorm(3)
+    with pytest.raises(ValueError, match="calls layer_norm, on a tensor that depends on the input"):
         compiled(model)
 
 
@@ -263,7 +311,10 @@ def hides_the_error(m, x):
         (lambda m, x: x.clamp(min=1), "clamp, whose range does not hold 0"),
         (lambda m, x: F.hardtanh(x, -2, -1), "hardtanh, whose range does not hold 0"),
         (lambda m, x: F.batch_norm(x, None, None, training=True), "batch_norm, which divides by"),
-        (lambda m, x: F.interpolate(x[None, None], 4, mode="bicubic"), "interpolate, whose mode"),
+        (
+            lambda m, x: F.interpolate(x[None, None], 4, mode="bicubic"),
+            "interpolate, whose mode.*bilinear.*it$",
+        ),
         (lambda m, x: F.max_pool1d(x, 1, return_indices=True)[0], "max_pool1d_with_indices"),
         (lambda m, x: x if x.sum() > 0 else -x, "gt"),
         (lambda m, x: x if x.sum() else -x, "__bool__"),
@@ -273,6 +324,14 @@ def hides_the_error(m, x):
         (lambda m, x: x + x.data, "data"),
         (lambda m, x: x.to(torch.int64), "to, which converts to torch.int64"),
         (lambda m, x: x.view(torch.int64), "view, which converts to torch.int64"),
+        (lambda m, x: x.to(torch.float8_e5m2), "to, which converts to torch.float8"),
+        (lambda m, x: x * 1j, "mul, with arguments that are not understood"),
+        (lambda m, x: F.elu_(x, 1.0, 3.0), "elu_, with arguments that are not understood"),
+        (lambda m, x: torch.adaptive_max_pool1d(x, 4)[0], "adaptive_max_pool1d"),
+        (lambda m, x: torch.eye(4)[x.max(1).indices], "max, and uses its indices"),
+        (lambda m, x: [x, 9 * x, x, x][x.max(1)[1]], "max, and uses its indices"),
+        (lambda m, x: x[:, torch.max(x, 1)[1]], "max, and uses its indices"),
+        (lambda m, x: torch.eye(4)[x.argmax(1)], "argmax"),
         (lambda m, x: torch.add(x, x, out=torch.empty(1, 4)), "add, with out="),
         (lambda m, x: x + torch.randn(4), "randn, which draws random numbers"),
         (lambda m, x: x + torch.zeros_like(x).normal_(), "normal_, which draws random numbers"),
@@ -314,7 +373,12 @@ def test_a_transformer_is_refused_with_a_line_that_works():
         (lambda model: rvt.slope_bound(model), "pass example=x"),
         (lambda model: rvt.prune_(model, 0.5), "pass example=x"),
         (lambda model: rv.from_torch(model), "pass example=x"),
-        (lambda model: rvt.variation(model, example=(ROWS, ROWS)), "example is of type tuple"),
+        (lambda model: rvt.variation(model, example=(ROWS, ROWS)), "several inputs"),
+        (lambda model: path_v(model, (ROWS, ROWS[:3])), r"shape \(5, 4\) and \(3, 4\)"),
+        (lambda model: path_v(model, {"x": ROWS}), "example is no tensor"),
+        (lambda model: path_v(two_layers(lambda m, x: m.a(x).max(1))), "uses its indices"),
+        (lambda model: path_v(two_layers(lambda m, x: m.a(x) * random.random())), "draws random numbers"),
+        (lambda model: path_v(two_layers(lambda m, x: m.a(x) * np.random.rand())), "draws random numbers"),
         (lambda model: rvt.variation(model, example=ROWS[0]), "expected a batch"),
         (lambda model: path_v(model.parameters()), "model is of type generator"),
         (lambda model: path_v(nn.LazyLinear(2)), "run it on a batch first"),
@@ -336,12 +400,24 @@ def test_bad_arguments(call, message):
 def test_the_model_is_left_as_it_was(name, ending):
     def forward(m, x):
         m.calls += 1
+        m.plain += 1
+        m.array += 1
+        m.log["seen"][0].append(1)
+        m.log["recent"].append(1)
+        m.log["totals"][0].add_(1)
+        m.meter.count += 1
+        m.meter.shapes.add(x.shape)
         m.cnn.head.weight.data.clamp_(-0.1, 0.1)
         m.latest = m.cnn(x)
         m.history.append(m.latest)
         return getattr(m.latest, ending)()
 
     model = own(forward, cnn=residual_cnn(), calls=torch.zeros(()), history=[])
+    model.plain = torch.zeros(())
+    model.array = np.zeros(())
+    model.log = {"seen": ([],), "recent": collections.deque(), "totals": [torch.zeros(())]}
+    model.meter = types.SimpleNamespace(count=0, shapes=set())
+    plain_state = repr([model.plain, model.array, model.log, model.meter])
     model.cnn.second.eval()
     modes = [module.training for module in model.modules()]
     parameters = list(model.parameters())
@@ -362,6 +438,7 @@ def test_the_model_is_left_as_it_was(name, ending):
     )
     assert torch.equal(torch.get_rng_state(), state)
     assert model.history == [] and not hasattr(model, "latest")
+    assert repr([model.plain, model.array, model.log, model.meter]) == plain_state
 
 
 def test_v_may_come_before_the_forward_pass_that_updates_the_statistics():

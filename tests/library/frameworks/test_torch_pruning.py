@@ -1,28 +1,15 @@
 """Pruning a user's own PyTorch model: the masks hold, and what cannot be masked is refused."""
 
-import importlib
 import io
 
 import numpy as np
 import pytest
-from own_models import residual_cnn, two_layers
+from own_models import IMAGES, ROWS, F, nn, residual_cnn, rvt, torch, two_layers
 from support import network
 
 import refvarnorm as rv
 
 pytestmark = pytest.mark.slow
-
-
-@pytest.fixture(autouse=True)
-def framework():
-    """Imported here, so that a run without the slow tests does not wait for it."""
-    global torch, nn, rvt, ROWS, IMAGES
-    torch = pytest.importorskip("torch")
-    nn = torch.nn
-    rvt = importlib.import_module("refvarnorm.torch")
-    torch.manual_seed(0)
-    ROWS = torch.randn(5, 4).double()
-    IMAGES = torch.randn(5, 2, 4, 4).double()
 
 
 def zeros_of(model):
@@ -70,8 +57,8 @@ def test_shared_weights_are_pruned_once_and_everywhere():
     model.b.weight = model.a.weight
     (gradient,) = torch.autograd.grad(rvt.variation(model, "path", example=ROWS), model.a.weight)
     parts = gradient * model.a.weight
-    rvt.prune_(model, 0.5, example=ROWS)
-    assert torch.equal(model.a.weight != 0, parts > parts.median())
+    rvt.prune_(model, 15 / 16, example=ROWS)
+    assert torch.equal(model.a.weight != 0, parts > parts.min())
     assert torch.equal(model.a.weight, model.b.weight)
 
 
@@ -80,7 +67,8 @@ def test_shared_weights_are_pruned_once_and_everywhere():
     [
         (lambda m, x: m.b(m.normed(x)), "'normed'.*computed from parameters"),
         (lambda m, x: m.b(x) @ m.b.weight.exp(), "computed from parameters"),
-        (lambda m, x: m.b(nn.functional.linear(x, m.a.weight)), "a module that has not been called"),
+        (lambda m, x: m.b(F.linear(x, m.a.weight)), "a module that has not been called"),
+        (lambda m, x: m.a(x * m.a.weight[0]), "reads a.weight, in a module that has not been called"),
         (lambda m, x: m.b(x).exp(), "exp.*path V is not defined"),
     ],
 )
@@ -89,3 +77,39 @@ def test_weights_that_cannot_be_masked_are_refused(forward, message):
     with pytest.raises(ValueError, match=message):
         rvt.prune_(model, 0.5, example=ROWS)
     assert not any(module._forward_pre_hooks for module in model.modules())
+
+
+@pytest.mark.parametrize("forward", [lambda m, x: m.a(x) @ m.b.weight, lambda m, x: m.b(m.a(x) @ m.b.weight)])
+def test_a_tied_weight_that_is_read_from_an_uncalled_module_is_refused(forward):
+    model = two_layers(forward)
+    model.b.weight = model.a.weight
+    with pytest.raises(ValueError, match=r"reads b\.weight, in a module that has not been called"):
+        rvt.prune_(model, 0.5, example=ROWS)
+
+
+def test_a_tied_weight_in_a_module_that_is_never_used_fine_tunes():
+    model = two_layers(lambda m, x: m.a(x))
+    model.b.weight = model.a.weight
+    rvt.prune_(model, 0.5, example=ROWS)
+    for _ in range(2):
+        (model(ROWS).sum() + rvt.variation(model, "path", example=ROWS)).backward()
+    assert model.a.weight_orig.grad.count_nonzero() == 8
+
+
+@pytest.mark.parametrize("keep", [0.05, 0.005])
+def test_no_layer_collapses(keep):
+    """In one cut, the wide middle layer would lose every weight."""
+    model = rv.to_torch(rv.Network.random(64, 10, 128), plain=True)
+    small = rv.prune(rv.from_torch(model), keep)
+    rvt.prune_(model, keep)
+    assert min(layer.weight.count_nonzero() for layer in model[::2]) > keep * 25_856 / 10
+    np.testing.assert_allclose(rvt.slope_bound(model), rv.slope_bound(small))
+
+
+def test_no_path_left_is_an_error_that_changes_nothing():
+    model = two_layers(lambda m, x: m.b(m.a(x).relu()))
+    with pytest.raises(ValueError, match="no path from an input to an output"):
+        rvt.prune_(model, 1 / 32, example=ROWS)
+    assert not nn.utils.prune.is_pruned(model)
+    nn.init.zeros_(model.b.weight)
+    assert rvt.prune_(model, 1, example=ROWS).b.weight_mask.all()

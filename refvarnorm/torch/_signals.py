@@ -14,7 +14,7 @@ class Memory:
 
     signals: int = 0  # how many have been made in it
     writes: int = 0
-    last_write: tuple[str, str] = ("", "")  # the operation, and the module that holds it
+    fault: tuple[str, ...] = ()  # for a signal that is out of date: an operation, the reason, and its module
 
 
 class Signal(Tensor):

@@ -7,7 +7,7 @@ an operation's arguments and returns the p of its result. Its parameters are nam
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -15,9 +15,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..reference import ACTIVATIONS
-from .signals import Signal
+from ._batch_statistics import following
+from ._signals import Signal
 
 Function = Callable[..., Any]
+GAINS = {"steep_relu": 1.1289}  # the largest |σ(t)/t| of those of the method's units where it exceeds 1
 
 
 class Undefined(Exception):
@@ -35,13 +37,15 @@ class Measure:
     dtype: torch.dtype
     eps: float = 0.0
     slopes: bool = False  # whether an activation multiplies p by its largest slope
+    # Under the running variance of each batch norm that is met, a batch's statistics for its next calls.
+    statistics: dict[Tensor, list[Any]] = field(default_factory=dict)
 
     def term(self, z: Any) -> Any:
         """The p of a signal, or the magnitude of a constant."""
         if isinstance(z, Signal):
             return z.p
         if not isinstance(z, Tensor):
-            return abs(z)
+            return abs(float(z))
         if z.is_complex():
             raise Undefined("with complex numbers")
         return magnitude(z.to(self.dtype), self.eps)
@@ -56,9 +60,10 @@ class Measure:
         """The same, for the weights of a linear layer or a convolution."""
         return self.factor(z)
 
-    def activation(self, x: Signal, steepest: float) -> Tensor:
-        """An activation with |σ(t)| ≤ |t| leaves p as it is."""
-        return x.p * steepest if self.slopes else x.p
+    def activation(self, x: Signal, steepest: float, gain: float = 1) -> Tensor:
+        """An activation with |σ(t)| ≤ gain·|t| multiplies p by the gain."""
+        factor = steepest if self.slopes else gain
+        return x.p if factor == 1 else x.p * factor
 
 
 # Layers with weights.
@@ -97,14 +102,19 @@ def batch_norm(
     """The affine map of the running statistics."""
     if training:
         raise Undefined("which divides by the statistics of the batch, and not by running statistics")
-    scale = torch.rsqrt(running_var + eps)
+    by_channel = [-1] + [1] * (x.p.ndim - 2)
+    p = x.p
+    if recorded := measure.statistics.setdefault(running_var, []):
+        agrees, running_mean, factor = following(running_mean, running_var, *recorded.pop(0))
+        # Where nothing tells how the statistics would follow, no gradient goes to the layers below.
+        p = torch.where(agrees.view(by_channel), p * factor.view(by_channel), p.detach())
+    scale = torch.rsqrt(running_var.to(measure.dtype) + eps)
     if weight is not None:
         scale = scale * weight
     shift = -running_mean * scale
     if bias is not None:
         shift = shift + bias
-    by_channel = [-1] + [1] * (x.p.ndim - 2)
-    return torch.addcmul(measure.term(shift).view(by_channel), x.p, measure.factor(scale).view(by_channel))
+    return torch.addcmul(measure.term(shift).view(by_channel), p, measure.factor(scale).view(by_channel))
 
 
 # Arithmetic.
@@ -135,10 +145,17 @@ def unchanged(measure: Measure, func: Function, x: Signal, *args: Any, **options
     return x.p
 
 
+def dropout(
+    measure: Measure, func: Function, x: Signal, p: float, training: bool, inplace: bool = False
+) -> Tensor:
+    """Dropout that stays on in evaluation mode scales up the entries that it keeps."""
+    return x.p / (1 - p) if training and 0 < p < 1 else x.p
+
+
 def cast(measure: Measure, func: Function, x: Signal, *args: Any, **options: Any) -> Tensor:
     """A change of precision or of device. p keeps its own precision."""
     like = func(x.p.new_empty(0), *args, **options)
-    if not like.is_floating_point():
+    if not like.is_floating_point() or like.element_size() < 2:
         raise Undefined(f"which converts to {like.dtype}")
     return x.p.to(like.device)
 
@@ -147,7 +164,7 @@ def cast(measure: Measure, func: Function, x: Signal, *args: Any, **options: Any
 
 
 def activation(steepest: float) -> Function:
-    def rule(measure: Measure, func: Function, x: Signal, inplace: bool = False) -> Tensor:
+    def rule(measure: Measure, func: Function, x: Signal, *, inplace: bool = False) -> Tensor:
         return measure.activation(x, steepest)
 
     return rule
@@ -166,7 +183,7 @@ def leaky_relu(
     return x.p
 
 
-def elu(measure: Measure, func: Function, x: Signal, alpha: float = 1.0, inplace: bool = False) -> Tensor:
+def elu(measure: Measure, func: Function, x: Signal, alpha: float = 1.0, *, inplace: bool = False) -> Tensor:
     return leaky_relu(measure, func, x, alpha)
 
 
@@ -191,7 +208,7 @@ def hardtanh(
 
 def scaled_activation(measure: Measure, func: Function, x: Signal, r: Tensor, name: str) -> Tensor:
     """The method's own unit, whose slope does not depend on its scale."""
-    return measure.activation(x, ACTIVATIONS[name].steepest)
+    return measure.activation(x, ACTIVATIONS[name].steepest, GAINS.get(name, 1))
 
 
 # Moving entries about, and averaging them.
@@ -199,7 +216,15 @@ def scaled_activation(measure: Measure, func: Function, x: Signal, r: Tensor, na
 
 def same(measure: Measure, func: Function, x: Signal, *args: Any, **options: Any) -> Any:
     """An operation that is linear with no negative coefficient is applied to p as it is."""
+    for argument in [*args, *options.values()]:
+        # With a dtype, view reads the bits as other numbers.
+        if isinstance(argument, torch.dtype) and (func is Tensor.view or argument != measure.dtype):
+            raise Undefined(f"which converts to {argument}")
     return func(x.p.contiguous(), *args, **options)  # view would fail on some other layouts
+
+
+def average_pool(measure: Measure, func: Function, x: Signal, *args: Any, **options: Any) -> Tensor:
+    return func(x.p, *args, **options).abs()  # its divisor may be negative
 
 
 def join(measure: Measure, func: Function, tensors: Sequence[Tensor], *args: Any, **options: Any) -> Tensor:
@@ -214,7 +239,7 @@ def pad(
 
 def interpolate(measure: Measure, func: Function, x: Signal, *args: Any, mode: str, **options: Any) -> Tensor:
     if mode not in ("nearest", "nearest-exact", "linear", "bilinear", "trilinear", "area"):
-        raise Undefined(f"whose mode {mode!r} has negative coefficients")
+        raise Undefined(f"whose mode {mode!r} has negative coefficients ('bilinear' has none)")
     return func(x.p, *args, mode=mode, **options)
 
 
@@ -231,18 +256,18 @@ def max_pool(axes: int) -> Function:
         padding: Any = 0,
         dilation: Any = 1,
         ceil_mode: bool = False,
-        return_indices: bool = False,
+        return_indices: bool = False,  # which goes to another function if it is set
     ) -> Tensor:
         settings = (kernel_size, stride or kernel_size, padding, dilation)
-        pooled_shape = func(x.p.detach(), *settings, ceil_mode).shape
+        pooled = func(x.p.detach(), *settings, ceil_mode)
         p = x.p
         for axis in range(-axes, 0):
             size, step, margin, gap = (for_axis(setting, axis) for setting in settings)
             # With ceil_mode, the last window may overhang the padding by less than a step.
             padded = F.pad(p.movedim(axis, -1), (margin, margin + step - 1))
             windows = padded.unfold(-1, gap * (size - 1) + 1, step)
-            p = windows[..., : pooled_shape[axis], ::gap].sum(dim=-1).movedim(-1, axis)
-        return p
+            p = windows[..., : pooled.shape[axis], ::gap].sum(dim=-1).movedim(-1, axis)
+        return p.masked_fill(pooled.isneginf(), math.inf)  # a dilated window may hold nothing but padding
 
     return rule
 
@@ -279,8 +304,8 @@ def maximum(measure: Measure, func: Function, x: Any, dim: Any = None, keepdim: 
         return add(measure, func, x, dim)
     if dim is None:
         return x.p.sum()
-    indices: Any = None  # they have no p
-    return torch.return_types.max((x.p.sum(dim, keepdim), indices))
+    p = x.p.sum(dim, keepdim)
+    return torch.return_types.max((p, p))  # the tracer refuses any use of the indices
 
 
 # The lists. Whatever is in none of them is refused.
@@ -306,9 +331,10 @@ def rules(*entries: tuple[str, Function]) -> dict[Function, Function]:
 # These keep every entry, and the order of the entries.
 NEUTRAL = rules(
     ("view view_as reshape reshape_as flatten unflatten squeeze unsqueeze contiguous", same),
-    ("dropout dropout1d dropout2d dropout3d detach", unchanged),
+    ("detach", unchanged),
     ("to type_as float double half bfloat16 cpu cuda", cast),
 )
+NEUTRAL |= dict.fromkeys([F.dropout, F.dropout1d, F.dropout2d, F.dropout3d, torch.dropout], dropout)
 
 # The result of these may share its memory with their input.
 VIEWS = NEUTRAL | rules(
@@ -321,6 +347,9 @@ ENDINGS = rules(("softmax log_softmax sigmoid", unchanged))
 
 RULES = VIEWS | ENDINGS
 RULES[F.batch_norm] = batch_norm
+RULES[F.adaptive_max_pool1d] = adaptive_max_pool(F.adaptive_avg_pool1d, 1)  # torch's own gives indices too
+RULES[F.adaptive_max_pool2d] = adaptive_max_pool(F.adaptive_avg_pool2d, 2)
+RULES[F.adaptive_max_pool3d] = adaptive_max_pool(F.adaptive_avg_pool3d, 3)
 RULES[scaled_activation] = scaled_activation
 RULES |= rules(
     ("linear conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d", layer),
@@ -339,7 +368,7 @@ RULES |= rules(
     ("clamp clamp_ clip", clamp),
     ("hardtanh hardtanh_", hardtanh),
     ("sum mean repeat flip roll index_select pixel_shuffle pixel_unshuffle", same),
-    ("avg_pool1d avg_pool2d avg_pool3d", same),
+    ("avg_pool1d avg_pool2d avg_pool3d", average_pool),
     ("adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d", same),
     ("cat concat concatenate stack", join),
     ("pad", pad),
@@ -347,9 +376,6 @@ RULES |= rules(
     ("max_pool1d", max_pool(1)),
     ("max_pool2d", max_pool(2)),
     ("max_pool3d", max_pool(3)),
-    ("adaptive_max_pool1d", adaptive_max_pool(F.adaptive_avg_pool1d, 1)),
-    ("adaptive_max_pool2d", adaptive_max_pool(F.adaptive_avg_pool2d, 2)),
-    ("adaptive_max_pool3d", adaptive_max_pool(F.adaptive_avg_pool3d, 3)),
     ("amax", amax),
     ("max", maximum),
 )

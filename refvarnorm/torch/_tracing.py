@@ -1,103 +1,115 @@
-"""Running a model's own forward pass with the rules of operations.py, and leaving the model as it was."""
+"""Running a model's own forward pass with the rules of _operations.py."""
 
 import inspect
+import pickle
+import random
 import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import nullcontext
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from .operations import ENDINGS, LIKE_ANOTHER, NEUTRAL, QUERIES, RULES, VIEWS, Function, Measure, Undefined
-from .signals import Memory, Signal, signals_in
+from ._batch_statistics import Recorder, batch_shape, rows_of
+from ._borrowing import borrowed
+from ._operations import ENDINGS, LIKE_ANOTHER, NEUTRAL, QUERIES, RULES, VIEWS, Function, Measure, Undefined
+from ._signals import Memory, Signal, signals_in
+
+FREEZING = (Tensor.requires_grad_, Tensor.requires_grad.__set__)  # type: ignore[attr-defined]
+FOR_ATTENTION = (
+    "In a transformer, you can penalise the feed-forward part of each layer: "
+    'variation(nn.Sequential(layer.linear1, nn.ReLU(), layer.linear2), "path")'
+)
 
 
-def path_variation(model: nn.Module, shape: tuple[int, ...], dtype: torch.dtype, eps: float = 0.0) -> Tensor:
-    """The path V of the model on samples of this shape, summed in this dtype."""
-    with borrowed(model, dtype):
-        tracer = Tracer(model, Measure(dtype, eps))
-        return tracer.run(tracer.ones(shape)).sum()
+def path_variation(model: nn.Module, example: list[Tensor], dtype: torch.dtype, eps: float = 0.0) -> Tensor:
+    """The path V of the model on inputs like these, summed in this dtype."""
+    training = [module for module in model.modules() if module.training]
+    with borrowed(model):
+        measure = Measure(dtype, eps)
+        tracer = Tracer(model, measure)
+        V = tracer.run(tracer.ones(example)).sum()
+        buffers = [buffer for module in training for buffer in module._buffers.values()]
+        moving = {z: measure.statistics[z] for z in buffers if z in measure.statistics}
+        if moving and V.requires_grad:  # a second pass gives the gradient of _batch_statistics.py
+            with uncompiled(), Recorder(moving):
+                model(*(x.detach().to(tracer.like, copy=True) for x in rows_of(example)))
+            again = tracer.run(tracer.ones(example)).sum()
+            V = V.detach() + (again - again.detach())
+    return V
 
 
-def path_slopes(model: nn.Module, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
-    """The sum over the paths from each input to each output, with each activation at its steepest.
+def path_slopes(model: nn.Module, example: list[Tensor], dtype: torch.dtype) -> list[Tensor]:
+    """For each input, the sums over the paths to each output, with each activation at its steepest.
 
     The p of the outputs is an affine function of the p of the inputs, and these sums are its Jacobian.
     """
-    with borrowed(model, dtype):
+    with borrowed(model):
         tracer = Tracer(model, Measure(dtype, slopes=True))
-        inputs = tracer.ones(shape).requires_grad_()
+        inputs = [p.requires_grad_() for p in tracer.ones(example)]
         outputs = tracer.run(inputs)
-    slopes = inputs.new_empty(len(outputs), *shape)
+    slopes = [p.new_empty(len(outputs), *p.shape[1:]) for p in inputs]
     for c in range(len(outputs)):
-        (gradient,) = torch.autograd.grad(outputs[c], inputs, retain_graph=True)
-        slopes[c] = gradient[0]
+        gradients = torch.autograd.grad(outputs[c], inputs, retain_graph=True, materialize_grads=True)
+        for bound, gradient in zip(slopes, gradients, strict=True):
+            bound[c] = gradient.squeeze(0)
     return slopes
 
 
-@contextmanager
-def borrowed(model: nn.Module, dtype: torch.dtype) -> Iterator[None]:
-    """Put the model in evaluation mode, with copies of its parameters and buffers, and undo that afterwards.
+def require_finite(name: str, value: Tensor) -> None:
+    if not value.isfinite().all():
+        raise ValueError(
+            f"{name} is not finite in {value.dtype}: it overflows, or the model has an infinite or NaN "
+            "constant. A model that is too deep can be measured in parts"
+        )
 
-    Gradients flow through the copies. Whatever a forward pass writes to them, or to an attribute, is dropped.
-    """
-    copies: dict[Tensor, Tensor] = {}
-    for tensor in [*model.parameters(), *model.buffers()]:
-        copies[tensor] = tensor.to(dtype, copy=True) if tensor.is_floating_point() else tensor.clone()
-    saved = [(vars(module), dict(vars(module))) for module in model.modules()]
-    try:
-        for attributes, originals in saved:
-            for name, value in originals.items():
-                if type(value) is list or type(value) is dict:
-                    attributes[name] = value.copy()
-            for group in ("_parameters", "_buffers"):
-                attributes[group] = {name: copies.get(tensor) for name, tensor in originals[group].items()}
-            attributes["training"] = False
-        yield
-    finally:
-        for attributes, originals in saved:
-            attributes.clear()
-            attributes.update(originals)
+
+def uncompiled() -> Any:
+    """A context in which a compiled model runs its own Python."""
+    return torch.compiler.set_stance("force_eager") if "torch._dynamo" in sys.modules else nullcontext()
+
+
+def state_of_other_generators() -> tuple[Any, bytes]:
+    return random.getstate(), pickle.dumps(np.random.get_state(legacy=False))
 
 
 class Tracer(TorchFunctionMode):
     """Sees each call to PyTorch that a borrowed model makes, and applies a rule if it takes a signal."""
 
-    advice = (
-        "The path V is not defined for that. Penalise the parts of the model for which it is defined, such "
-        "as the feed-forward part of each layer of a transformer: "
-        'variation(nn.Sequential(layer.linear1, nn.ReLU(), layer.linear2), "path")'
-    )
+    advice = "The path V is not defined for that. Replace it, or penalise the parts of the model without it"
 
     def __init__(self, model: nn.Module, measure: Measure) -> None:
         super().__init__()
         self.model = model
         self.measure = measure
-        self.device = next(model.parameters()).device
+        self.like = next(model.parameters()).new_empty(0)  # it has the dtype and the device of an input
         self.grad_enabled = torch.is_grad_enabled()
         self.refused: ValueError | None = None
 
-    def ones(self, shape: tuple[int, ...]) -> Tensor:
-        """The p of a batch of one sample: one path starts at each input."""
-        return torch.ones(1, *shape, dtype=self.measure.dtype, device=self.device)
+    def ones(self, example: list[Tensor]) -> list[Tensor]:
+        """The p of a batch of one sample: one path starts at each entry of each input."""
+        return [self.like.new_ones(batch_shape(x, 1), dtype=self.measure.dtype) for x in example]
 
-    def run(self, p: Tensor) -> Tensor:
-        """The p of every output, as one vector, given the p of the input."""
-        return torch.cat([self.measure.term(output).flatten() for output in self.outputs(p)])
+    def run(self, inputs: list[Tensor]) -> Tensor:
+        """The p of every output, as one vector, given the p of each input."""
+        return torch.cat([self.measure.term(output).flatten() for output in self.outputs(inputs)])
 
-    def outputs(self, p: Tensor) -> list[Tensor]:
-        with ExitStack() as stack:
-            if "torch._dynamo" in sys.modules and not torch.compiler.is_compiling():
-                stack.enter_context(torch.compiler.set_stance("force_eager"))  # for a compiled model
-            try:
-                with self:
-                    result = self.model(Signal(p, self, Memory()))
-            finally:
-                if self.refused:  # even if the model has caught it
-                    raise self.refused from None
+    def outputs(self, inputs: list[Tensor]) -> list[Tensor]:
+        signals = [Signal(p, self, Memory()) for p in inputs]
+        before = state_of_other_generators()
+        try:
+            with uncompiled(), self:
+                if any(module.training for module in self.model.modules()):
+                    self.model.eval()  # which may do more than set the flags
+                result = self.model(*signals)
+        finally:
+            if self.refused:  # even if the model has caught it
+                raise self.refused from None
+        if state_of_other_generators() != before:
+            raise self.refusal("random or numpy.random", "which draws random numbers even in evaluation mode")
         outputs = [output for output in tree_leaves(result) if output is not None]
         if not signals_in(outputs) or not all(isinstance(output, Tensor) for output in outputs):
             raise ValueError(
@@ -110,22 +122,28 @@ class Tracer(TorchFunctionMode):
 
     def __torch_function__(self, func: Function, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
+        if (
+            func in FREEZING
+        ):  # a model's own train() may do this, and the copy of a parameter cannot be frozen
+            return args[0]
         if func in LIKE_ANOTHER:
-            args = (args[0], *tree_map_only(Signal, lambda signal: signal.p, args[1:]))
+            args = (args[0], *tree_map_only(Signal, self.blank, args[1:]))
         if func in QUERIES and args and isinstance(args[0], Signal):
-            return func(args[0].p.detach(), *args[1:], **kwargs)
+            return func(self.blank(args[0]), *args[1:], **kwargs)
         with torch._C._DisableAutocast():
             if signals_in([*args, *kwargs.values()]):
                 return self.on_signals(func, args, kwargs)
             return self.on_constants(func, args, kwargs)
 
+    def blank(self, signal: Signal) -> Tensor:
+        """A constant with the shape, dtype and device that the model expects the signal to have."""
+        return signal.p.detach().to(self.like.dtype)
+
     def on_constants(self, func: Function, args: Any, kwargs: dict[str, Any]) -> Any:
         """Anything may be done to constants, as a parametrisation does, but to draw them at random."""
-        if torch.compiler.is_compiling():
-            return func(*args, **kwargs)
         generators = [kwargs.get("generator") or torch.default_generator]
-        if self.device.type == "cuda":
-            generators.append(torch.cuda.default_generators[self.device.index])
+        if self.like.is_cuda:
+            generators.append(torch.cuda.default_generators[self.like.device.index])
         states = [generator.get_state() for generator in generators]
         result = func(*args, **kwargs)
         for generator, state in zip(generators, states, strict=True):
@@ -156,9 +174,17 @@ class Tracer(TorchFunctionMode):
         if in_place:
             args[0].overwrite(p)
             if args[0].memory.signals > 1:
-                args[0].memory.last_write = (name, self.holder())
+                args[0].memory.fault = (
+                    name,
+                    "in place, and then reads another view of that tensor",
+                    self.holder(),
+                )
             return args[0]
         memory = args[0].memory if func in VIEWS else Memory()
+        if isinstance(p, torch.return_types.max):
+            indices = Signal(p.indices, self, Memory(fault=(name, "and uses its indices", self.holder())))
+            indices.memory.writes += 1  # so they are never current
+            return torch.return_types.max((Signal(p.values, self, memory), indices))
         if not isinstance(p, Tensor):  # several tensors, as split returns
             return tree_map_only(Tensor, lambda part: Signal(part, self, memory), p)
         result = Signal(p, self, memory)
@@ -177,14 +203,11 @@ class Tracer(TorchFunctionMode):
             raise self.refusal(name_of(func), str(reason)) from None
         except (TypeError, AttributeError) as error:
             raise self.refusal(name_of(func), f"with arguments that are not understood ({error})") from None
-        if isinstance(p, Tensor) and p.dtype != self.measure.dtype:
-            raise self.refusal(name_of(func), f"which converts to {p.dtype}")
         return p
 
     def require_current(self, signal: Signal) -> None:
         if signal.writes_seen != signal.memory.writes:
-            operation, holder = signal.memory.last_write
-            raise self.refusal(operation, "in place, and then reads another view of that tensor", holder)
+            raise self.refusal(*signal.memory.fault)
 
     def holder(self) -> str:
         """The innermost of the model's modules that is running."""
@@ -200,7 +223,8 @@ class Tracer(TorchFunctionMode):
         return f"the model ({type(self.model).__name__})"
 
     def refusal(self, operation: str, reason: str, holder: str | None = None) -> ValueError:
-        error = ValueError(f"{holder or self.holder()} calls {operation}, {reason}. {self.advice}")
+        advice = FOR_ATTENTION if "attention" in operation else self.advice
+        error = ValueError(f"{holder or self.holder()} calls {operation}, {reason}. {advice}")
         self.refused = self.refused or error
         return error
 

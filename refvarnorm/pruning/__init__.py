@@ -1,14 +1,16 @@
 """Removing the weights and units that matter least."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import _checks as check
+from .. import _checks as check
+from .. import reference
+from ..evaluation import checked_inputs, forward, require_finite
+from ..network import Network, checked
+from ..reference import Arrays
 from . import _refitting as refitting
-from . import reference
-from .evaluation import checked_inputs, forward, require_finite
-from .network import Network, checked
-from .reference import Arrays
 
 _KEPT_IN_A_ROUND = 0.7  # the share of the non-zero entries that one round of pruning by inputs leaves
 _MAX_FAN_IN = 10_000  # pruning by inputs holds the covariance of all that a layer reads
@@ -31,7 +33,7 @@ def prune(net: Network, keep: float, x: ArrayLike | None = None) -> Network:
 
         Without x, entries are ranked by their part of the path V, which never rises. With x, they are
         ranked by their effect on the outputs for x. The remaining weights and the biases are refitted to
-        make up for those that go, so the path V may rise.
+        make up for those that go, so the path V may rise. Either way, they go in rounds.
 
     Returns
     -------
@@ -41,7 +43,8 @@ def prune(net: Network, keep: float, x: ArrayLike | None = None) -> Network:
     Raises
     ------
     ValueError
-        If an argument is invalid, or if x is given and a layer reads more than 10,000 values.
+        If an argument is invalid, if no path from an input to an output would be left, or if x is given
+        and a layer reads more than 10,000 values.
     FloatingPointError
         If the path V, or a variance on x, overflows.
 
@@ -59,18 +62,47 @@ def prune(net: Network, keep: float, x: ArrayLike | None = None) -> Network:
     array([[11.]])
     """
     net = checked(net)
+    keep = checked_share(keep)
+    total = sum(matrix.size for matrix in _matrices(net).values())
+    if x is None:
+        small = checked(net)
+        for count in rounds(total, keep):
+            _keep_highest(small, path_parts(small), count)
+        _remove_idle_units(small)
+    else:
+        small = _prune_by_inputs(net, int(keep * total), x)
+    if _has_path(net) and not _has_path(small):
+        raise no_path(keep)
+    return checked(small)
+
+
+def checked_share(keep: float) -> float:
     if check.real("keep", keep, strict=True) > 1:
         raise ValueError(f"keep is {keep!r}; expected a share of at most 1, as in 0.05 for 5%")
-    count = int(keep * sum(matrix.size for matrix in _matrices(net).values()))
-    if x is None:
-        return _prune_by_paths(net, count)
-    return _prune_by_inputs(net, count, x)
+    return keep
 
 
-def _prune_by_paths(net: Network, count: int) -> Network:
-    _keep_highest(net, path_parts(net), count)
-    _remove_idle_units(net)
-    return checked(net)
+def rounds(total: int, keep: float) -> Iterator[int]:
+    """How many weights are left after each round of pruning by paths.
+
+    The weights of a wide layer have small parts, and one cut might take them all. When they are ranked
+    again after a small cut, those that are left have larger parts (Tanaka et al., arXiv:2006.05467).
+    """
+    last = int(keep * total)
+    while total > last:
+        total = max(last, int(0.9 * total))
+        yield total
+
+
+def no_path(keep: float) -> ValueError:
+    return ValueError(f"keep is {keep!r}, which leaves no path from an input to an output; expected more")
+
+
+def _has_path(net: Network) -> bool:
+    is_reached = np.ones(net.n_in, bool)
+    for matrix in _matrices(net).values():
+        is_reached = matrix[:, is_reached].any(axis=1)
+    return bool(is_reached.any())
 
 
 @np.errstate(all="ignore")  # an overflow is reported as an error
@@ -103,11 +135,17 @@ def _count_nonzero(net: Network) -> int:
     return sum(int(np.count_nonzero(matrix)) for matrix in _matrices(net).values())
 
 
+def highest(scores: np.ndarray, count: int) -> np.ndarray:
+    """Which scores are the `count` highest, of more than that. A tie goes to the earlier one."""
+    best_of_rest = np.partition(scores, -count - 1)[-count - 1]
+    is_kept = scores > best_of_rest
+    is_kept[np.flatnonzero(scores == best_of_rest)[: count - is_kept.sum()]] = True
+    return is_kept
+
+
 def _keep_highest(net: Network, scores: Arrays, count: int) -> None:
-    """Set all but the `count` entries with the highest scores to 0. A tie goes to the earlier entry."""
-    flat = np.concatenate([score.ravel() for score in scores.values()])
-    is_kept = np.zeros(len(flat), bool)
-    is_kept[np.argsort(-flat, kind="stable")[:count]] = True
+    """Set all but the `count` entries with the highest scores to 0."""
+    is_kept = highest(np.concatenate([score.ravel() for score in scores.values()]), count)
     start = 0
     for key, score in scores.items():
         mask = is_kept[start : start + score.size].reshape(score.shape)

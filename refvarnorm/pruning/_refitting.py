@@ -10,10 +10,10 @@ The readout counts as layer L + 1 here, with f as its g.
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve, cholesky
 
-from . import reference
-from .evaluation import require_finite
-from .network import Network
-from .reference import Arrays
+from .. import reference
+from ..evaluation import require_finite
+from ..network import Network
+from ..reference import Arrays
 
 # Least squares pays this share of the variance of g for each squared relative change in a weight.
 DAMPING = 1e-4
