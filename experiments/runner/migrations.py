@@ -42,8 +42,8 @@ def is_study_without_checksum(version: object, stored: dict[str, Any]) -> bool:
     return version == 1 and all({"numerics", "settings", "result"} <= set(one) for one in stored["records"])
 
 
-# Up to release 0.3.0 there was no ledger, and a new clone's paper/generated has none either. These tables say
-# how our files look. Each has a regular expression for the name, and one for the start of the content.
+# Up to release 0.3.0 there was no ledger, and paper/generated has none either. These tables say how our
+# files look. Each has a regular expression for the name, and one for the start of the content.
 RESULTS = {
     r"runs\.csv": rb"(part,)?arm,(strength|cost),",
     r"history\.csv": rb"arm,strength,activation,depth,seed\b",
