@@ -16,7 +16,7 @@ import pandas as pd
 from ..commands import Parser, note, print_data
 from ..csv_reader.column import batches
 from ..csv_reader.decoding import opened
-from ..csv_reader.kinds import FORMAT_VERSION
+from ..csv_reader.kinds import FORMAT_VERSIONS
 from ..csv_reader.new_rows import NewRows
 from ..csv_reader.numbers import MARKS
 from ..csv_reader.options import Options
@@ -108,7 +108,7 @@ def main(argv: list[str]) -> None:
     out = None if arguments.out is None else writable(arguments.out, model_path, path)
 
     model = load_model(model_path)
-    if model.csv_format_ is not None and model.csv_format_.get("version") not in (1, FORMAT_VERSION):
+    if model.csv_format_ is not None and model.csv_format_.get("version") not in FORMAT_VERSIONS:
         raise ValueError(f"{model_path} describes its CSV format in an unknown way; upgrade refvarnorm")
     with opened(path) as file, whole_output(out) as output:
         write_predictions(model, file, output, arguments)

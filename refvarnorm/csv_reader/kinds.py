@@ -15,7 +15,7 @@ from .numbers import FEW, choose_decimals, holds_numbers, read_numbers, unit_of
 from .options import Options
 from .sheet import UNNAMED
 
-FORMAT_VERSION = 2  # of a model's csv_format_
+FORMAT_VERSIONS = (1, 2)  # of a model's csv_format_. The second adds the "order" of day and month.
 MOST_CLASS_NUMBERS = 20  # a target of so few numbers may hold classes
 IDENTIFIER = re.compile(r"Unnamed: 0(\.\d)?|(?i:(.*[ _.-])?id|index|idx|row(names)?|no\.?|#)|.*[a-z]I[Dd]")
 FRACTION = re.compile(r"-?\d*[.,]\d*[1-9]\d*")
@@ -90,7 +90,7 @@ def read_column(column: Column, number_format: Format | None, options: Options) 
     if column.name not in options.text and holds_dates(column.sample()):
         if not is_target:
             order = choose_order(column)
-            return read_dates(column, order), {"kind": "date", "order": order}
+            return read_dates(column, order), {"kind": "date"} | ({"order": order} if order else {})
         if not options.task:
             column.refuse(
                 column.where(bool), "a date; turn the target into a number, such as a count of days"

@@ -118,7 +118,7 @@ def choose_decimals(
     """For each column in `units`: its own decimal mark, or else the file's, or None if that is in doubt."""
     decimals = {name: shown_decimal(columns[name], unit) for name, unit in units.items()}
     shown = set(decimals.values()) - {None}
-    if not shown and separator == ",":
+    if not shown and separator == "," and any(any(map(HAS_MARK, columns[name].packed)) for name in units):
         shown = {"point"}
     agreed = shown.pop() if len(shown) == 1 else None
 

@@ -149,7 +149,8 @@ def _read(sheet: Sheet, options: Options, account: list[str]) -> Table:
     if len(formats) > _MOST_DESCRIBED:
         say(f"  and {len(formats) - _MOST_DESCRIBED:,} more")
     csv_format = {
-        "version": kinds.FORMAT_VERSION,
+        # The lowest version that describes the file, since a study's stored runs are keyed by this dict.
+        "version": 2 if any("order" in one for one in formats.values()) else 1,
         "encoding": options.encoding,
         "separator": sheet.separator,
         "row_names": sheet.row_names,

@@ -252,7 +252,7 @@ def test_predict_overwrites_neither_input_and_names_a_damaged_model(fitted, new,
     (tmp_path / "cut.npz").write_bytes(fitted[0].read_bytes()[:-100])
     assert "cut.npz is not a readable" in refusal("predict", tmp_path / "cut.npz", path)
     model = load_model(fitted[0])
-    model.csv_format_["version"] += 1
+    model.csv_format_["version"] = 3
     model.save(tmp_path / "newer.npz")
     assert "upgrade refvarnorm" in refusal("predict", tmp_path / "newer.npz", path)
 

@@ -475,6 +475,19 @@ def test_the_format_is_json(read):
     assert stored["columns"]["city"] == {"kind": "text", "values": sorted(CITIES)}
 
 
+def test_only_an_order_of_day_and_month_needs_the_second_version_of_the_format(read):
+    def stored(date):
+        return read(
+            text([[date.format(i + 1), str(i % 3), str(i % 7)] for i in range(20)], ["d", "n", "price"])
+        ).csv_format
+
+    columns = {"d": {"kind": "date"}, "n": {"kind": "number", "decimal": None, "unit": ""}}
+    plain = {"version": 1, "encoding": "", "separator": ",", "row_names": False, "columns": columns}
+    assert stored("2024-01-{:02}") == plain
+    columns["d"]["order"] = "day first"
+    assert stored("{}/1/2024") == plain | {"version": 2}
+
+
 def test_the_flags_give_the_options():
     parser = argparse.ArgumentParser()
     add_arguments(parser)
