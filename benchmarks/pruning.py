@@ -94,7 +94,7 @@ def choose(name: str, data: Dataset) -> float:
 
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", default="mnist", help="a source with a test set, as in docs/data.md")
+    parser.add_argument("--data", default="mnist", help="a source with a test set, as in docs/experiments.md")
     source = parser.parse_args(argv).data
     data = rv.datasets.load(source)
     if data.x_test is None:

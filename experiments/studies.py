@@ -1,4 +1,4 @@
-"""Results: a JSON record for each run, and an archive for each study. docs/files.md gives both formats."""
+"""Results: a JSON record for each run, and an archive for each study. docs/experiments.md has the formats."""
 
 import gzip
 import hashlib
