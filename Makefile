@@ -56,5 +56,5 @@ $(VENV)/.lint: $(VENV)/.base
 	@touch $@
 
 $(VENV)/.peers: $(VENV)/.tables
-	$(PIP) --no-compile torch==2.13.0 jax flax -e '.[unseen]'
+	$(PIP) --no-compile torch==2.13.0 jax flax polars pyarrow -e '.[unseen]'
 	@touch $@

@@ -15,7 +15,7 @@ from sklearn.metrics import log_loss, root_mean_squared_error
 from sklearn.model_selection import KFold
 from threadpoolctl import threadpool_limits
 
-from experiments.tables import preparation
+from experiments.tables import preparation, runs
 from experiments.tables.protocol import PAPER, Case
 from refvarnorm.estimators import VariationClassifier, VariationRegressor
 
@@ -122,8 +122,8 @@ def with_noise(parallel: Parallel) -> None:
     print("|---|---|---|---|")
     for name in protocol.tables:
         case = Case(name, "gaussian", NOISE_COLUMNS)
-        runs = [protocol.run(case, "estimator", split) for split in NOISE_SPLITS]
-        results = parallel(delayed(runs.run)(run, data) for run in runs)
+        settings = [protocol.run(case, "estimator", split) for split in NOISE_SPLITS]
+        results = parallel(delayed(runs.run)(one, data) for one in settings)
         error = np.mean([result["error"] for result in results])
         noise = np.array([result["importances"][-NOISE_COLUMNS:] for result in results])
         print(

@@ -14,7 +14,7 @@ from .settings import AdamW, Objective
 from .storage import load, save
 from .training import Run, train
 
-__version__ = "0.3.0"
+__version__ = "0.3.1"
 
 __all__ = [
     "AdamW",

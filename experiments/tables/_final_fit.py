@@ -77,7 +77,7 @@ def run_here(sweep: Sweep, settings: TableSettings, table: OwnTable, threads: in
 
 def for_forecasts(p: TableProtocol, table: OwnTable, fitted_file: Path) -> TableProtocol:
     """If a date drives the model, shuffled folds would flatter every method, so the folds become periods."""
-    column = getattr(load_model(fitted_file), "time_column_", None)
+    column = load_model(fitted_file).time_column_
     if not column:
         return p
     _, starts = table.period_starts(column, p.splits)

@@ -22,9 +22,8 @@ def print_error(model: Model) -> None:
     error = digits(model.held_out_loss_)
     constant = digits(model.constant_loss_)
     print(f"Held-out {measure}: {error}, against {constant} for a constant prediction.")
-    time_column = getattr(model, "time_column_", None)
-    if time_column:
-        print(f"These are errors of forecasts: later rows, by {time_column!r}, predicted from earlier ones.")
+    if model.time_column_:
+        print(f"These are errors of forecasts: later rows, by {model.time_column_!r}, from earlier ones.")
     else:
         print("This is slightly optimistic, because the same rows chose the settings.")
     if model.held_out_loss_ >= model.constant_loss_:

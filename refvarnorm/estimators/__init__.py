@@ -12,9 +12,10 @@ from numpy.typing import ArrayLike
 from scipy.special import softmax
 
 try:
+    import narwhals  # noqa: F401
     import sklearn
     from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin
-    from sklearn.utils import check_array, check_random_state, column_or_1d
+    from sklearn.utils import check_random_state, column_or_1d
     from sklearn.utils.multiclass import check_classification_targets
     from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -22,7 +23,8 @@ try:
         raise ImportError(f"scikit-learn is at version {sklearn.__version__}")
 except ImportError as error:
     raise ImportError(
-        "the estimators need scikit-learn 1.8 or later: in the refvarnorm folder, run pip install '.[tables]'"
+        "the estimators need Narwhals, and scikit-learn 1.8 or later: "
+        "in the refvarnorm folder, run pip install '.[tables]'"
     ) from error
 
 from .. import _checks as check
@@ -30,23 +32,27 @@ from ..evaluation import forward
 from ..files import PathLike
 from ..network import Network, layer_widths, shapes
 from ..reference import ACTIVATIONS, COSTS
-from . import _model_file, _recipe
-from ._effects import squared_error, total_effects, without_negligible
+from . import _model_file, _recipe, _targets
+from ._effects import importances
 from ._fitting import Fitter
+from ._forecasting import Forecast, with_horizon
+from ._migration import upgraded_state
 from ._network import on_raw_columns, side_by_side
+from ._offsets import with_offsets
 from ._rows import folds, training_rows
-from ._table import Table
-from .encoding import NO_INPUT, Column, Encoding, Input
+from ._table import Frame
+from .encoding import Encoding, require_room, warn_of_new_levels
 
 __all__ = ["VariationClassifier", "VariationRegressor", "load_model"]
 
-RECIPE_VERSION = 2  # Raise it when the same table and seed give another model, so that studies refit.
+RECIPE_VERSION = 3  # Raise it when the same table and seed give another model, so that studies refit.
 
 _CELLS_AT_ONCE = 4_000_000  # of encoded inputs, while predicting
 
 
 class _Estimator(BaseEstimator):
     csv_format_: dict[str, Any] | None = None  # how `refvarnorm fit` read the training file
+    time_column_: str | None = None
 
     def __init__(
         self,
@@ -77,24 +83,15 @@ class _Estimator(BaseEstimator):
         return tags
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """An estimator that release 0.2 pickled has one network, on the raw columns, and no encoding."""
-        super().__setstate__(state)
-        if "network_" in state and "encoding_" not in state:
-            net = state["network_"]
-            columns = [Column(name, "number") for name in net.columns or map("x{}".format, range(net.n_in))]
-            inputs = [Input(j, "whole", -math.inf, math.inf) for j in range(net.n_in)]
-            self.encoding_ = Encoding(tuple(columns), tuple(inputs))
-            self.networks_ = [Network(net.arrays, net.activation)]
-            self._numeric = True
+        super().__setstate__(upgraded_state(state))
 
     @cached_property
     def network_(self) -> Network:
         check_is_fitted(self, "networks_")
-        net = side_by_side(self.networks_)
+        net = side_by_side(self.networks_, 1 / len(self.networks_))
         if not self._numeric:
             return Network(net.arrays, net.activation, self.encoding_.names)
-        if self.encoding_.columns[0].median is not None:  # which it is unless release 0.2 fitted the model
-            net = on_raw_columns(net, self.encoding_)
+        net = on_raw_columns(net, self.encoding_)
         return Network(net.arrays, net.activation, getattr(self, "feature_names_in_", None))
 
     def save(self, path: PathLike) -> None:
@@ -132,7 +129,10 @@ class _Estimator(BaseEstimator):
         return widths
 
     def _fit(self, X: Any, y: np.ndarray, n_out: int, sample_weight: Any, groups: Any) -> None:
-        """`y` is targets of shape (n, n_out), or labels from 0 of shape (n,)."""
+        """`y` is targets of shape (n, n_out), or labels from 0 of shape (n,).
+
+        Nothing is set until all is computed, so a fit that fails leaves an earlier model whole.
+        """
         classifies = y.ndim == 1
         lams = self._lams()
         widths = self._widths(n_out)
@@ -140,23 +140,27 @@ class _Estimator(BaseEstimator):
         activation = check.choice("activation", self.activation, ACTIVATIONS)
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
 
-        table = Table(X)
-        validate_data(self, X, skip_check_array=True)
-        if len(y) != table.n_rows:
-            raise ValueError(f"y has {len(y)} rows; expected {table.n_rows}, one for each row of X")
-        rows = training_rows(table, y, sample_weight, groups)
-        table = table.rows(rows.positions)
+        whole = Frame.of(X)
+        require_room(whole.n_rows, whole.n_columns)
+        validate_data(BaseEstimator(), whole.data, skip_check_array=True)  # which checks the columns' names
+        if len(y) != whole.n_rows:
+            raise ValueError(f"y has {len(y)} rows; expected {whole.n_rows}, one for each row of X")
+        rows = training_rows(whole, y, sample_weight, groups)
+        frame = whole.rows(rows.positions)
+        weights = rows.counts / rows.counts.mean()
         y = y[rows.positions]
-        encoding = Encoding.of(table)
         if classifies:
             y_mean, y_spread = np.zeros(n_out), np.ones(n_out)
         else:
-            y, y_mean, y_spread = _standardised(y, rows.weights)
+            for target in y.T:
+                _targets.require_no_stray(target, rows.counts, rows.positions)
+            y, y_mean, y_spread = _targets.standardised(y, weights)
 
+        encoding = Encoding.of(frame)
         fitter = Fitter(
-            x=encoding.transform(table),
+            x=encoding.transform(frame),
             y=y,
-            weights=rows.weights,
+            weights=weights,
             folds=folds(rows.groups, y if classifies else None),
             n_out=n_out,
             cost=cost,
@@ -167,77 +171,77 @@ class _Estimator(BaseEstimator):
             say=lambda line: print(line, flush=True) if self.verbose else None,
         )
         fit = _recipe.fit(fitter, encoding, lams)
+        fit, encoding, forecast = with_horizon(fitter, fit, encoding, frame)
+        fitter = _with_added_inputs(fitter, encoding, frame)
+        fit, encoding = with_offsets(fitter, fit, encoding, frame, rows.counts)
+        fitter = _with_added_inputs(fitter, encoding, frame)
 
+        shares = np.zeros(frame.n_columns)
+        if y_spread.any():
+            shares = importances(fitter, fit.networks, encoding, fit.outputs)
+        # The inputs are centred, so leaving one out holds it at its mean.
+        kept = np.flatnonzero(shares[encoding.sources])
+        fitted = _held_out_attributes(fit, forecast, fitter, y_spread) | {
+            "feature_importances_": shares,
+            "time_column_": frame.names[forecast.column] if forecast else None,
+            "encoding_": encoding.with_only(kept),
+            "networks_": [_finished(net, kept, y_mean, y_spread) for net in fit.networks],
+            "_numeric": set(frame.kinds) == {"number"} and not _has_gaps(frame),
+        }
+
+        validate_data(self, whole.data, skip_check_array=True)
         for stale in ("network_", "csv_format_"):
             self.__dict__.pop(stale, None)
-        self._numeric = all(
-            column.kind == "number" and not np.isnan(table.column(j, "number")).any()
-            for j, column in enumerate(encoding.columns)
-        )
-        self._describe(fit, fitter, y_spread)
-
-        sources = encoding.sources
-        effects = total_effects(fitter, fit.networks, sources)
-        effects = without_negligible(
-            fitter, fit.networks, sources, effects, squared_error(fitter, fit.outputs)
-        )
-        self.feature_importances_ = np.zeros(table.n_columns)
-        if effects.any() and y_spread.any():
-            self.feature_importances_[: len(effects)] = effects / effects.sum()
-
-        # The inputs are centred, so leaving one out holds it at its mean.
-        kept = np.flatnonzero(self.feature_importances_[sources])
-        inputs = tuple(encoding.inputs[i] for i in kept)
-        self.encoding_ = replace(encoding, inputs=inputs or (NO_INPUT,))
-        self.networks_ = [_finished(net, kept, y_mean, y_spread) for net in fit.networks]
-
-    def _describe(self, fit: _recipe.Fit, fitter: Fitter, y_spread: np.ndarray) -> None:
-        """Set the attributes that tell of the held-out rows."""
-        lowest = {one.lam: one.loss for one in sorted(fit.candidates, key=lambda one: -one.loss)}
-        lams = sorted(lowest)
-        self.lam_path_ = {"lam": np.array(lams), "val_loss": np.array([lowest[lam] for lam in lams])}
-        self.lam_ = min(lams, key=lowest.__getitem__)
-
-        rows = fitter.held_out
-        if fitter.classifies:
-            self.held_out_loss_ = fitter.loss(fit.outputs)
-            self.constant_loss_ = fitter.constant_loss()
-            return
-
-        def rmse(residuals: np.ndarray) -> float:
-            each = np.sqrt(
-                np.average(residuals.astype(np.float64) ** 2, axis=0, weights=fitter.weights[rows])
-            )
-            return math.hypot(*(y_spread * each)) / math.sqrt(len(each))
-
-        self.held_out_loss_ = rmse(fitter.y[rows] - fit.outputs)
-        self.constant_loss_ = rmse(fitter.y[rows])
+        self.__dict__.update(fitted)
 
     def _outputs(self, X: Any) -> np.ndarray:
         check_is_fitted(self, "networks_")
-        table = Table(X)
-        validate_data(self, X, skip_check_array=True, reset=False)
+        frame = Frame.of(X)
+        validate_data(self, frame.data, skip_check_array=True, reset=False)
+        warn_of_new_levels(self.encoding_, frame)
         size = max(1, _CELLS_AT_ONCE // len(self.encoding_.inputs))
         outputs = []
-        for start in range(0, table.n_rows, size):
-            x = self.encoding_.transform(table.rows(slice(start, start + size)), np.float64)
+        for start in range(0, frame.n_rows, size):
+            x = self.encoding_.transform(frame.rows(slice(start, start + size)), np.float64)
             outputs.append(np.mean([forward(net, x) for net in self.networks_], axis=0))
         return np.concatenate(outputs)
 
 
-def _standardised(y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Targets of mean 0 and variance 1 in float32, their means and their spreads.
+def _with_added_inputs(fitter: Fitter, encoding: Encoding, frame: Frame) -> Fitter:
+    if len(encoding.inputs) == fitter.x.shape[1]:
+        return fitter
+    return replace(fitter, x=encoding.transform(frame))
 
-    A target that varies by no more than its rounding has a spread of 0, and becomes zeros.
-    """
-    size = np.maximum(np.abs(y).max(axis=0), 1e-300)  # divided out first, so that no square overflows
-    y = y / size
-    mean = np.average(y - y[0], axis=0, weights=weights) + y[0]
-    y -= mean
-    spread = np.sqrt(np.average(y * y, axis=0, weights=weights))
-    spread[spread < 1e-15] = 0
-    y /= np.where(spread, spread, np.inf)
-    return y.astype(np.float32), mean * size, spread * size
+
+def _has_gaps(frame: Frame) -> bool:
+    return any(np.isnan(frame.column(j, "number")).any() for j in range(frame.n_columns))
+
+
+def _held_out_attributes(
+    fit: _recipe.Fit, forecast: Forecast | None, fitter: Fitter, y_spread: np.ndarray
+) -> dict[str, Any]:
+    """The attributes that tell of the held-out rows, which are blocks of time if a date drives the model."""
+    lowest = {one.lam: one.loss for one in sorted(fit.candidates, key=lambda one: -one.loss)}
+    lams = sorted(lowest)
+    if forecast:
+        rows, outputs, constant_outputs = forecast.rows, forecast.outputs, forecast.constant_outputs
+    else:
+        rows, outputs, constant_outputs = fitter.held_out, fit.outputs, fitter.constant_outputs()
+
+    def loss(outputs: np.ndarray) -> float:
+        """The log loss, or the RMSE in the targets' units."""
+        weights = fitter.weights[rows]
+        if fitter.classifies:
+            return float(fitter.losses(outputs, rows).sum() / weights.sum())
+        each = np.sqrt(np.average(fitter.residuals(outputs, rows) ** 2, axis=0, weights=weights))
+        return math.hypot(*(y_spread * each)) / math.sqrt(len(each))
+
+    return {
+        "lam_": min(lams, key=lowest.__getitem__),
+        "lam_path_": {"lam": np.array(lams), "val_loss": np.array([lowest[lam] for lam in lams])},
+        "held_out_loss_": loss(outputs),
+        "constant_loss_": loss(constant_outputs),
+    }
 
 
 def _finished(net: Network, kept: np.ndarray, y_mean: np.ndarray, y_spread: np.ndarray) -> Network:
@@ -247,15 +251,6 @@ def _finished(net: Network, kept: np.ndarray, y_mean: np.ndarray, y_spread: np.n
     arrays["a"] = y_spread[:, None] * arrays["a"]
     arrays["b_out"] = y_spread * arrays["b_out"] + y_mean
     return Network(arrays, net.activation)
-
-
-def _checked_target(y: Any) -> np.ndarray:
-    if y is None:
-        raise ValueError("fit requires y to be passed, but the target y is None")
-    if hasattr(y, "isna") and np.asarray(y.isna()).any():
-        row = np.argwhere(np.asarray(y.isna()))[0, 0]
-        raise ValueError(f"y has no value (NaN) in row {row}; leave such rows out")
-    return check_array(y, ensure_2d=False, dtype=None, input_name="y")
 
 
 class VariationRegressor(MultiOutputMixin, RegressorMixin, _Estimator):
@@ -285,6 +280,8 @@ class VariationRegressor(MultiOutputMixin, RegressorMixin, _Estimator):
     held_out_loss_, constant_loss_ : float
         The cross-validated RMSE, and that of the mean. The first is a little optimistic,
         because the same rows chose the hyperparameters.
+    time_column_ : str or None
+        The date column that drives the model, if one does. Those two losses are then of forecasts.
     lam_ : float
         The strength with the lowest held-out loss.
     lam_path_ : dict
@@ -324,11 +321,12 @@ class VariationRegressor(MultiOutputMixin, RegressorMixin, _Estimator):
         >>> VariationRegressor(width=4).fit(X, [1, 2, 3, 4], groups=[1, 1, 2, 2]).n_features_in_
         2
         """
-        y = _checked_target(y)
+        y = _targets.checked(y)
         try:
             targets = check.finite("y", y.astype(np.float64), np.float64).reshape(len(y), -1)
         except ValueError as error:
             raise ValueError(f"y must be numbers ({error}); for labels, use VariationClassifier") from None
+        _targets.require_few_outputs(targets.shape[1], "columns")
         self._fit(X, targets, targets.shape[1], sample_weight, groups)
         self._flat = y.ndim == 1
         return self
@@ -359,9 +357,10 @@ class VariationClassifier(ClassifierMixin, _Estimator):
     def fit(
         self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None, groups: ArrayLike | None = None
     ) -> Self:
-        y = column_or_1d(_checked_target(y), warn=True)
+        y = column_or_1d(_targets.checked(y), warn=True)
         check_classification_targets(y)
         classes, labels = np.unique(y, return_inverse=True)
+        _targets.require_few_outputs(len(classes), "classes")
         self._fit(X, labels, len(classes), sample_weight, groups)
         self.classes_ = classes
         return self

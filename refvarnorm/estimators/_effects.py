@@ -10,6 +10,7 @@ from scipy.special import softmax
 from ..evaluation import forward
 from ..network import Network
 from ._fitting import Fitter
+from .encoding import Encoding
 
 ROWS_AT_ONCE = 10_000
 SHUFFLED_ROWS = 4000  # a smaller table is repeated up to so many, so that each row meets several others
@@ -64,6 +65,16 @@ def held_out_z_scores(
         sums[k, columns] = rises.sum(axis=1)
         squares[k, columns] = np.sum(rises**2, axis=1)
     return (sums.sum(axis=0) - sums) / np.sqrt(squares.sum(axis=0) - squares + 1e-30)
+
+
+def importances(
+    fitter: Fitter, networks: Sequence[Network], encoding: Encoding, held_out_outputs: np.ndarray
+) -> np.ndarray:
+    """Each column's share of the effects, which is 0 for those that can be dropped."""
+    sources = encoding.sources
+    effects = total_effects(fitter, networks, sources)
+    effects = without_negligible(fitter, networks, sources, effects, squared_error(fitter, held_out_outputs))
+    return np.pad(effects, (0, len(encoding.columns) - len(effects))) / (effects.sum() or 1)
 
 
 def total_effects(fitter: Fitter, networks: Sequence[Network], sources: np.ndarray) -> np.ndarray:
@@ -121,9 +132,7 @@ def without_negligible(
 
 def squared_error(fitter: Fitter, outputs: np.ndarray) -> float:
     """The mean squared error of the predictions, from outputs for the held-out rows."""
-    y = fitter.y[fitter.held_out]
-    truth = np.eye(fitter.n_out)[y] if fitter.classifies else y
-    errors = np.mean((predictions(fitter, outputs) - truth) ** 2, axis=1)
+    errors = np.mean(fitter.residuals(outputs, fitter.held_out) ** 2, axis=1)
     return float(np.average(errors, weights=fitter.weights[fitter.held_out]))
 
 

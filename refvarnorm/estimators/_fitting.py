@@ -3,11 +3,12 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from joblib import Parallel, delayed
-from scipy.special import log_softmax
+from scipy.special import log_softmax, softmax
 
 from ..evaluation import forward
 from ..network import Network
@@ -31,6 +32,7 @@ class Plan(NamedTuple):
 class Candidate(NamedTuple):
     """A choice of hyperparameters, with a network for each fold and its outputs on that fold's rows."""
 
+    step: str  # of the recipe
     lam: float
     scales: np.ndarray  # with a row for each fold
     length: int
@@ -63,6 +65,15 @@ class Fitter:
     def held_out(self) -> np.ndarray:
         return np.concatenate(self.folds)
 
+    @cached_property
+    def input_sizes(self) -> np.ndarray:
+        return np.sqrt(np.einsum("ij,ij->j", self.x, self.x)) + 1e-30
+
+    @property
+    def narrowed_widths(self) -> list[int]:
+        """Half the final networks' widths, which halves the time and costs little accuracy."""
+        return [min(width, max(NARROWED_TO, width // 2)) for width in self.widths]
+
     def outputs(self, net: Network, fold: int) -> np.ndarray:
         """The network's outputs for the rows that this fold holds out."""
         return forward(net, self.x[self.folds[fold]], "numba")
@@ -81,33 +92,43 @@ class Fitter:
         rows = self.held_out
         return float(self.losses(outputs, rows).sum() / self.weights[rows].sum())
 
+    def residuals(self, outputs: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """How far each prediction, or each class's probability, falls short on these rows."""
+        if self.classifies:
+            return np.eye(self.n_out)[self.y[rows]] - softmax(outputs.astype(np.float64), axis=-1)
+        return self.y[rows] - outputs.astype(np.float64)
+
     def lead(self, one: Candidate, other: Candidate) -> float:
         """How much lower the first candidate's held-out loss is than the second's, in standard errors."""
         rows = self.held_out
         savings = self.losses(other.outputs, rows) - self.losses(one.outputs, rows)
         return float(savings.mean() * math.sqrt(len(rows)) / (savings.std() + 1e-30))
 
-    def constant_loss(self) -> float:
-        """The loss of predicting the mean, or each class's frequency."""
-        output = np.zeros(self.n_out)
+    def constant(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """The output that predicts the mean of these rows, or each class's frequency in them."""
         if self.classifies:
-            output = np.log(np.bincount(self.y, self.weights, self.n_out) + 1e-300)
-        return self.loss(np.tile(output, (len(self.held_out), 1)))
+            frequencies = np.bincount(self.y[rows], self.weights[rows], self.n_out)
+            return np.log(np.maximum(frequencies, self.weights.min() / 2))
+        return np.average(self.y[rows], axis=0, weights=self.weights[rows])
+
+    def constant_outputs(self) -> np.ndarray:
+        """The constant's outputs for the held-out rows."""
+        return np.tile(self.constant(), (len(self.held_out), 1))
 
     def cross_validate(self, step: str, lam: float, scales: np.ndarray, length: int = 1) -> Candidate:
-        """Train a network for each fold. `scales` is one row for all folds, or has a row for each.
-
-        These networks are half as wide as the final ones, which halves the time and costs little accuracy.
-        """
+        """Train a network for each fold. `scales` is one row for all folds, or has a row for each."""
         scales = np.broadcast_to(scales, (len(self.folds), self.x.shape[1]))
         plans = [Plan(lam, row, length, fold) for row, fold in zip(scales, self.folds, strict=True)]
-        widths = [min(width, max(NARROWED_TO, width // 2)) for width in self.widths]
-        networks = self.train_all(plans, widths)
+        networks = self.train_all(plans, self.narrowed_widths)
         outputs = np.vstack([self.outputs(net, fold) for fold, net in enumerate(networks)])
         loss = self.loss(outputs)
-        share = loss / (self.constant_loss() or 1)
+        share = loss / (self.loss(self.constant_outputs()) or 1)
         self.say(f"{step}, lam={lam:.2g}: held-out loss {share:.3g} of a constant's")
-        return Candidate(lam, scales, length, networks, outputs, loss)
+        return Candidate(step, lam, scales, length, networks, outputs, loss)
+
+    def vary(self, candidate: Candidate, lam: float) -> Candidate:
+        """The same candidate under another λ."""
+        return self.cross_validate(candidate.step, lam, candidate.scales, candidate.length)
 
     def train_all(self, plans: list[Plan], widths: list[int]) -> list[Network]:
         """Training releases the interpreter's lock, so threads are enough to use several cores."""

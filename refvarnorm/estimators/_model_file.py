@@ -1,5 +1,6 @@
 """The file of a fitted estimator: an .npz of a JSON description and the networks' arrays."""
 
+import hashlib
 import json
 from dataclasses import asdict
 from typing import Any
@@ -8,12 +9,22 @@ import numpy as np
 
 from ..files import PathLike, as_path, existing_file, read_npz, write_npz
 from ..network import Network
+from ._migration import upgraded_description
 from .encoding import Column, Encoding, Input
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 # The fitted attributes that are stored as they are. An estimator may lack some.
-PLAIN = ("n_features_in_", "lam_", "held_out_loss_", "constant_loss_", "csv_format_", "_flat", "_numeric")
+PLAIN = (
+    "n_features_in_",
+    "lam_",
+    "held_out_loss_",
+    "constant_loss_",
+    "time_column_",
+    "csv_format_",
+    "_flat",
+    "_numeric",
+)
 ARRAYS = ("feature_importances_", "feature_names_in_", "classes_")
 
 
@@ -32,11 +43,19 @@ def write(model: Any, path: PathLike) -> None:
         "plain": {name: fitted[name] for name in PLAIN if name in fitted},
         "arrays": {name: [fitted[name].dtype.str, fitted[name]] for name in ARRAYS if name in fitted},
     }
-    text = json.dumps(description, default=as_json)
-    arrays = {"model_version": FORMAT_VERSION, "description": np.frombuffer(text.encode(), np.uint8)}
+    text = json.dumps(description, default=as_json).encode()
+    arrays = {
+        "model_version": FORMAT_VERSION,
+        "description": np.frombuffer(text, np.uint8),
+        "checksum": checksum(text),
+    }
     for i, net in enumerate(model.networks_):
         arrays |= {f"{i}/{key}": array for key, array in net.arrays.items()}
     write_npz(as_path("path", path), arrays)
+
+
+def checksum(text: bytes) -> str:
+    return hashlib.sha256(text).hexdigest()
 
 
 def as_json(value: Any) -> Any:
@@ -55,16 +74,21 @@ def read(path: PathLike, estimators: dict[str, Any]) -> Any:
         hint = "; it is a bare network, which refvarnorm.load reads" if "u1" in arrays else ""
         raise ValueError(f"{path} is not a model that refvarnorm fit or an estimator's save wrote{hint}")
     version = arrays["model_version"].tolist()
-    if version != FORMAT_VERSION:
+    if version not in range(1, FORMAT_VERSION + 1):
         raise ValueError(
-            f"{path} has model format version {version!r}; expected {FORMAT_VERSION}. "
+            f"{path} has model format version {version!r}; expected 1 to {FORMAT_VERSION}. "
             "A newer refvarnorm may read it"
         )
     try:
-        description = json.loads(arrays["description"].tobytes())
+        text = arrays["description"].tobytes()
+        description = json.loads(text)
+        if version < FORMAT_VERSION:
+            description = upgraded_description(description)
+        elif arrays["checksum"].tolist() != checksum(text):
+            raise ValueError("its description has been edited")
         model = estimators[description["estimator"]](**description["parameters"])
         vars(model).update(fitted_attributes(description, arrays))
-    except (LookupError, TypeError, ValueError) as error:
+    except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
         raise ValueError(f"{path} is a damaged model file: {error!r}") from None
     return model
 
@@ -77,12 +101,9 @@ def fitted_attributes(description: dict[str, Any], arrays: dict[str, np.ndarray]
             fitted[name] = np.array(values, dtype)
     fitted["lam_path_"] = {name: np.array(values) for name, values in description["lam_path"].items()}
 
-    columns = []
-    for column in description["encoding"]["columns"]:
-        levels = None if column["levels"] is None else tuple(column["levels"])
-        columns.append(Column(**column | {"levels": levels}))
-    inputs = [Input(**one) for one in description["encoding"]["inputs"]]
-    fitted["encoding_"] = Encoding(tuple(columns), tuple(inputs))
+    columns = tuple(Column(**with_tuples(one)) for one in description["encoding"]["columns"])
+    inputs = tuple(Input(**with_tuples(one)) for one in description["encoding"]["inputs"])
+    fitted["encoding_"] = Encoding(columns, inputs)
 
     fitted["networks_"] = []
     for i in range(description["networks"]):
@@ -93,3 +114,7 @@ def fitted_attributes(description: dict[str, Any], arrays: dict[str, np.ndarray]
             raise ValueError(f"network {i} has {net.n_in} inputs, and the encoding makes {len(inputs)}")
         fitted["networks_"].append(net)
     return fitted
+
+
+def with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: tuple(value) if isinstance(value, list) else value for name, value in fields.items()}

@@ -7,25 +7,41 @@ from scipy.linalg import block_diag
 
 from ..network import MAX_PARAMETERS, Network, shapes
 from ..reference import ACTIVATIONS
-from .encoding import Column, Encoding, Input, number_values
+from .encoding import Encoding, number_values
 
 SHARP = 1e15  # a scale s at which GELU and SiLU equal ReLU to rounding
 
 
-def side_by_side(nets: Sequence[Network]) -> Network:
-    """One wider network, whose output is the mean of theirs."""
+def side_by_side(nets: Sequence[Network], factor: float) -> Network:
+    """One wider network, whose output is the sum of theirs times the factor."""
     arrays = {}
     for key in nets[0].arrays:
         parts = [net.arrays[key] for net in nets]
         if key == "b_out":
-            arrays[key] = np.mean(parts, axis=0)
+            arrays[key] = factor * np.sum(parts, axis=0)
         elif key == "a":
-            arrays[key] = np.hstack(parts) / len(nets)
+            arrays[key] = factor * np.hstack(parts)
         elif key.startswith("u") and key != "u1":
             arrays[key] = block_diag(*parts)
         else:
             arrays[key] = np.concatenate(parts)
     return Network(arrays, nets[0].activation)
+
+
+def plus_linear(net: Network, matrix: np.ndarray) -> Network:
+    """A network with more inputs after those of `net`. It adds `matrix` times those inputs to the outputs.
+
+    A number z passes through each layer as relu(z) − relu(−z), so each output takes two more units.
+    """
+    split = np.vstack([np.eye(net.n_out), -np.eye(net.n_out)])
+    join = split.T / sharp_slope(net.activation)
+    arrays = {"a": join, "b_out": np.zeros(net.n_out)}
+    for l in range(1, net.depth + 1):
+        arrays |= {f"u{l}": split @ join, f"b{l}": np.zeros(len(split)), f"r{l}": np.full(len(split), SHARP)}
+    arrays["u1"] = np.pad(split @ matrix, [(0, 0), (net.n_in, 0)])
+    padded = net.arrays | {"u1": np.pad(net.arrays["u1"], [(0, 0), (0, matrix.shape[1])])}
+    nets = [Network(padded, net.activation), Network(arrays, net.activation).astype(net.dtype)]
+    return side_by_side(nets, 1.0)
 
 
 def on_raw_columns(net: Network, encoding: Encoding) -> Network:
@@ -40,11 +56,10 @@ def on_raw_columns(net: Network, encoding: Encoding) -> Network:
     b_above = net.arrays["b1"].copy()
     sources = encoding.sources
     for j in np.unique(sources):
-        column = encoding.columns[j]
         own = np.flatnonzero(sources == j)
         inputs = [encoding.inputs[i] for i in own]
-        corners = corners_of(column, inputs)
-        values = np.array([(number_values(column, one, corners) - one.mean) / one.spread for one in inputs])
+        corners = np.unique([knot for one in inputs for knot in one.knots])
+        values = np.array([(number_values(one, corners) - one.mean) / one.spread for one in inputs])
         products = net.arrays["u1"][:, own] @ values  # the column's part of the next layer, at each corner
 
         # The units are divided by the column's spread, so that their size does not depend on its unit.
@@ -61,14 +76,6 @@ def on_raw_columns(net: Network, encoding: Encoding) -> Network:
         arrays |= {f"{name}{l + 1}": net.arrays[f"{name}{l}"] for name in "ubr"}
     arrays |= {"u2": np.hstack(u_above), "b2": b_above, "a": net.arrays["a"], "b_out": net.arrays["b_out"]}
     return with_one_width(Network(arrays, net.activation))
-
-
-def corners_of(column: Column, inputs: list[Input]) -> np.ndarray:
-    """The values of a column at which any of these inputs bends, in rising order."""
-    corners = [corner for one in inputs if one.form != "gap" for corner in (one.low, one.high)]
-    if column.code is not None:
-        corners += [column.code, column.clip_near_code]
-    return np.unique(corners)
 
 
 def sharp_slope(activation: str) -> float:

@@ -11,21 +11,28 @@ from typing import NamedTuple
 import numpy as np
 
 from ..bounds import slope_bound
+from ..evaluation import forward
 from ..network import Network
 from ._effects import held_out_z_scores
 from ._fitting import Candidate, Fitter, Plan
 from .encoding import Encoding
 
 GRID = (0.3, 0.1, 3e-2, 1e-2, 3e-3, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5, 3e-6, 1e-6)
-FIRST_LAM = 1e-2
+FIRST_LAM_TIMES_ROWS = 5  # since more rows need a weaker penalty
+FALL = 0.99  # the factor on the held-out loss that a search must reach to go on down
 MOST_INPUTS = 1000  # a wider table is screened down to so many
+ENTERING = 3  # columns that screening left out, each time that λ falls
+ENTERING_SCALE = 0.2
 LEAST_SCALE = 0.03  # while λ falls, so that a weak column can still enter
 WEAK = 0.01  # a column with less than this share of the largest weight loses its ramps while λ falls
 IDLE = 0.003  # and with less than this share it is dropped without a test
 LEAST_Z = 1.0  # the evidence that a column needs, to stay
+MOST_KEPT = 0.5  # of the columns. A test that keeps more has little to offer.
 FEW_COLUMNS = 1 / 3  # as a share of the rows
 CLEAR_LEAD = 3.0  # in standard errors
+LITTLE_NOISE = 0.4  # as a share of a constant's loss
 LONG = 4  # the length of a long fit
+LONG_GAIN = 0.97  # the factor on the held-out loss for which it is worth its time
 FINAL_LENGTH = {1: 1, LONG: 2 * LONG}  # by the candidate's length: a long one gets longer still
 MEMBERS = 10
 
@@ -39,39 +46,46 @@ class Fit(NamedTuple):
 def fit(fitter: Fitter, encoding: Encoding, lams: Sequence[float] | None) -> Fit:
     """The ensemble. λ comes from `lams`, or else from GRID."""
     grid = sorted(set(lams or GRID), reverse=True)
-    first_lam = min(grid, key=lambda lam: abs(lam - FIRST_LAM))
+    first_lam = min(grid, key=lambda lam: abs(lam - FIRST_LAM_TIMES_ROWS / len(fitter.x)))
     sources = encoding.sources
-    is_ramp = ramps(encoding)
+    is_ramp = encoding.forms == "ramp"
 
     # 1. Choose λ with all the columns, and see whether their ramps help.
-    scales = screened(fitter, first_lam)
+    scales = screened(fitter)
+    first = fitter.cross_validate("all columns", first_lam, scales)
     if lams is None:
-        candidates = search(fitter, "all columns", grid, first_lam, scales)
+        candidates = search(fitter, grid, first)
     else:
-        candidates = [fitter.cross_validate("all columns", lam, scales) for lam in grid]
+        candidates = [first] + [fitter.vary(first, lam) for lam in grid if lam != first_lam]
     if is_ramp.any():
-        near = best(candidates).lam
-        candidates += search(fitter, "no ramps", grid, near, scales * ~is_ramp)
+        with_ramps = best(candidates)
+        without = fitter.cross_validate("no ramps", with_ramps.lam, scales * ~is_ramp)
+        candidates += search(fitter, grid, without) if without.loss < with_ramps.loss else [without]
 
     # 2. Favour the columns that are in use, and lower λ to let weaker ones in.
-    descent = descend(fitter, grid, best(candidates), scales, encoding)
+    descent = descend(fitter, grid, best(candidates), scales > 0, encoding)
     candidates += descent
 
-    # 3. Drop the columns that do not help on held-out rows, twice, and choose λ again.
-    lam = best(descent).lam
-    tested = [fitter.cross_validate("tested columns", lam, confirmed(fitter, descent[-1], sources))]
-    tested += search(fitter, "tested columns", grid, lam, confirmed(fitter, tested[0], sources))
-    # The test's networks saw the other folds' held-out rows. With many columns, that flatters the loss.
-    few_columns = len(encoding.columns) < len(fitter.x) * FEW_COLUMNS
-    if few_columns or fitter.lead(best(tested), best(candidates)) > CLEAR_LEAD:
-        candidates += tested
+    # 3. If most columns do not help on held-out rows, drop those, twice, and choose λ again.
+    scales = confirmed(fitter, descent[-1], sources)
+    columns_kept = np.mean([len(np.unique(sources[row > 0])) for row in scales])
+    if columns_kept <= MOST_KEPT * len(np.unique(sources)):
+        once = fitter.cross_validate("tested columns", best(descent).lam, scales)
+        twice = fitter.cross_validate("tested columns", once.lam, confirmed(fitter, once, sources))
+        tested = [once, *search(fitter, grid, twice)]
+        # The test's networks saw the other folds' held-out rows. With many columns, that flatters the loss.
+        few_columns = len(encoding.columns) < len(fitter.x) * FEW_COLUMNS
+        if few_columns or fitter.lead(best(tested), best(candidates)) > CLEAR_LEAD:
+            candidates += tested
 
-    # 4. See whether the best so far gains from longer training, and if so, from a weaker penalty too.
+    # 4. Where little noise is left, see whether longer training clearly helps, and then a weaker penalty.
     leader = best(candidates)
-    for lam in grid[grid.index(leader.lam) :][:2]:
-        candidates.append(fitter.cross_validate("longer training", lam, leader.scales, LONG))
-        if best(candidates) is not candidates[-1]:
-            break
+    if leader.loss < LITTLE_NOISE * fitter.loss(fitter.constant_outputs()):
+        for lam in grid[grid.index(leader.lam) :][:2]:
+            longer = fitter.cross_validate("longer training", lam, leader.scales, LONG)
+            if longer.loss > LONG_GAIN * leader.loss:
+                break
+            candidates.append(longer)
 
     # 5. Train the ensemble on all the rows. Its members take the folds' scales in turn.
     chosen = mixture(fitter, candidates)
@@ -86,10 +100,6 @@ def fit(fitter: Fitter, encoding: Encoding, lams: Sequence[float] | None) -> Fit
 
 def best(candidates: Sequence[Candidate]) -> Candidate:
     return min(candidates, key=lambda one: one.loss)
-
-
-def ramps(encoding: Encoding) -> np.ndarray:
-    return np.array([one.form == "ramp" for one in encoding.inputs])
 
 
 def input_weights(net: Network) -> np.ndarray:
@@ -114,26 +124,36 @@ def erased(outputs: np.ndarray) -> bool:
     return bool(outputs.std(axis=0).max() < 0.01)
 
 
-def screened(fitter: Fitter, lam: float) -> np.ndarray:
-    """Scales of 1, except that on a very wide table each fold drops the inputs that it uses least."""
+def correlations(fitter: Fitter, fold: int, net: Network | None) -> np.ndarray:
+    """How well each input goes with the residuals of `net`, or of a constant, on a fold's training rows."""
+    outputs = fitter.constant() if net is None else forward(net, fitter.x, "numba")
+    residuals = fitter.weights[:, None] * fitter.residuals(outputs, np.arange(len(fitter.x)))
+    residuals[fitter.folds[fold]] = 0
+    products = fitter.x.T @ residuals.astype(np.float32)
+    return np.linalg.norm(products, axis=1) / fitter.input_sizes
+
+
+def screened(fitter: Fitter) -> np.ndarray:
+    """Scales of 1, except that on a very wide table each fold starts with the inputs that go best with y."""
     scales = np.ones((len(fitter.folds), fitter.x.shape[1]))
     if fitter.x.shape[1] > MOST_INPUTS:
-        for row, net in zip(scales, fitter.cross_validate("screening", lam, scales).networks, strict=True):
-            row[np.argsort(-input_weights(net), kind="stable")[MOST_INPUTS:]] = 0
+        for fold, row in enumerate(scales):
+            row[np.argsort(-correlations(fitter, fold, None), kind="stable")[MOST_INPUTS:]] = 0
     return scales
 
 
-def search(fitter: Fitter, step: str, grid: list[float], lam: float, scales: np.ndarray) -> list[Candidate]:
-    """From `lam`, go down the grid while the held-out loss falls. If it does not fall at once, go up."""
-    start = grid.index(lam)
-    tried = [fitter.cross_validate(step, lam, scales)]
+def search(fitter: Fitter, grid: list[float], first: Candidate) -> list[Candidate]:
+    """From the first candidate, go down the grid while the held-out loss falls. If it never does, go up."""
+    start = grid.index(first.lam)
+    tried = [first]
     for weaker in grid[start + 1 :]:
-        tried.append(fitter.cross_validate(step, weaker, scales))
-        if best(tried) is not tried[-1] and not erased(tried[-1].outputs[: len(fitter.folds[0])]):
+        lowest = best(tried).loss
+        tried.append(fitter.vary(first, weaker))
+        if tried[-1].loss > FALL * lowest and not erased(tried[-1].outputs[: len(fitter.folds[0])]):
             break
-    if best(tried) is tried[0]:
+    if best(tried) is first:
         for stronger in reversed(grid[:start]):
-            tried.append(fitter.cross_validate(step, stronger, scales))
+            tried.append(fitter.vary(first, stronger))
             if best(tried) is not tried[-1]:
                 break
     return tried
@@ -144,7 +164,7 @@ def descend(
 ) -> list[Candidate]:
     """Reweight and lower λ by turns, until the networks overfit. The last one has let in too many columns."""
     sources = encoding.sources
-    is_ramp = ramps(encoding)
+    is_ramp = encoding.forms == "ramp"
     tried: list[Candidate] = []
     last = dense
     for lam in grid[grid.index(dense.lam) :]:
@@ -153,11 +173,30 @@ def descend(
             if not erased(fitter.outputs(net, fold)):
                 scales[fold] = np.maximum(adaptive_scales(net, sources), LEAST_SCALE)
                 scales[fold, is_ramp & (column_weights(net, sources) < WEAK)] = 0
-        last = fitter.cross_validate("reweighted columns", lam, scales * allowed)
+                scales[fold, ~allowed[fold]] = 0
+                entering = promising(fitter, fold, net, sources, ~allowed[fold])
+                scales[fold, entering] = ENTERING_SCALE
+                allowed[fold] |= entering
+        last = fitter.cross_validate("reweighted columns", lam, scales)
         tried.append(last)
         if len(tried) > 2 and last.loss > 1.02 * best(tried).loss:
             break
     return tried
+
+
+def promising(
+    fitter: Fitter, fold: int, net: Network, sources: np.ndarray, left_out: np.ndarray
+) -> np.ndarray:
+    """Of the inputs that screening left out, those of the columns that best explain the network's residuals.
+
+    A weak column, or one with no linear effect, often shows only once the strong ones are accounted for.
+    """
+    if not left_out.any():
+        return left_out
+    squares = np.bincount(sources, correlations(fitter, fold, net) ** 2)
+    promise = squares[sources] / np.bincount(sources)[sources]
+    least = np.unique(promise[left_out])[-ENTERING:][0]
+    return left_out & (promise >= least)
 
 
 def confirmed(fitter: Fitter, candidate: Candidate, sources: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,50 +10,61 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from .. import _checks as check
-from ._table import Table
+from ._table import Frame
 
 FOLDS = 5
 HELD_OUT = 2000  # groups, which are single rows as a rule
+FEW_REPEATS = 1 / 20  # as a share of the rows. So few are taken for copies without a test.
 
 
 class Rows(NamedTuple):
     """The rows to train on."""
 
     positions: np.ndarray  # in the user's table
-    weights: np.ndarray  # positive, with a mean of 1
+    counts: np.ndarray  # the total weight of each row's copies, which is positive
     groups: np.ndarray  # whole numbers. The rows of one group are held out together.
 
 
-def training_rows(table: Table, y: np.ndarray, sample_weight: Any, groups: Any) -> Rows:
+def training_rows(frame: Frame, y: np.ndarray, sample_weight: Any, groups: Any) -> Rows:
     """Leave out the rows of weight 0, and merge the copies of a row into one that has their total weight."""
-    weights = checked_weights(sample_weight, table.n_rows)
+    weights = checked_weights(sample_weight, frame.n_rows)
     index = np.flatnonzero(weights)
     if len(index) < 2:
         raise ValueError("there is 1 sample with a positive weight; expected at least 2, to hold some out")
-    kinds = [table.kind(j) for j in range(table.n_columns)]
-
-    def columns() -> Iterator[np.ndarray]:
-        for j, kind in enumerate(kinds):
-            yield table.column(j, kind)[index]
-        yield from y.reshape(len(y), -1)[index].T
-
-    # With a few coarse columns, different subjects often have identical rows. Holding those out together
-    # would hide whole combinations of values from training. Shuffling each column shows how often that is.
-    identity = row_identities(columns())
-    repeats = len(index) - identity.max() - 1
-    rng = np.random.default_rng(0)
-    by_chance = len(index) - row_identities(rng.permutation(one) for one in columns()).max() - 1
-    if by_chance > repeats / 2 and by_chance > len(index) / 20:
-        identity = np.arange(len(index))
-
+    identity = copies(frame.rows(index), y[index])
     first = np.unique(identity, return_index=True)[1]
-    total = np.bincount(identity, weights[index])
+    counts = np.bincount(identity, weights[index])
     if groups is None:
-        return Rows(index[first], total / total.mean(), np.arange(len(first)))
-    joined = joined_groups(identity, checked_groups(groups, table.n_rows)[index])
+        return Rows(index[first], counts, np.arange(len(first)))
+    joined = joined_groups(identity, checked_groups(groups, frame.n_rows)[index])
     if joined.max() == 0:
         raise ValueError("groups puts every row in one group; expected at least 2, to hold some out")
-    return Rows(index[first], total / total.mean(), joined)
+    return Rows(index[first], counts, joined)
+
+
+def copies(frame: Frame, y: np.ndarray) -> np.ndarray:
+    """A number for each row, which it shares with its copies, unless rows repeat by chance.
+
+    With a few coarse columns, different subjects often have identical rows. Holding those out together would
+    hide whole combinations of values from training. Shuffling each column shows how often that is.
+    """
+    targets = list(y.reshape(len(y), -1).T)
+
+    def inputs() -> Iterator[np.ndarray]:
+        return (frame.column(j, kind) for j, kind in enumerate(frame.kinds))
+
+    identity = row_identities(chain(inputs(), targets))
+    repeats = len(y) - identity.max() - 1
+    if repeats <= len(y) * FEW_REPEATS:
+        return identity
+
+    # In a list of prices by product, the target follows from the inputs, and repeats whenever they do.
+    are_codes = all(one.dtype == object or not np.any(one > np.floor(one)) for one in inputs())
+    is_list = are_codes and row_identities(inputs()).max() == identity.max()
+    rng = np.random.default_rng(0)
+    shuffled = row_identities(rng.permutation(one) for one in chain(inputs(), [] if is_list else targets))
+    by_chance = len(y) - shuffled.max() - 1
+    return np.arange(len(y)) if by_chance > repeats / 2 else identity
 
 
 def checked_weights(sample_weight: Any, n: int) -> np.ndarray:

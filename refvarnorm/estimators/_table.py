@@ -3,8 +3,11 @@
 import numbers
 import re
 import warnings
+from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, Literal
 
+import narwhals
 import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
@@ -14,42 +17,80 @@ Kind = Literal["number", "date", "text"]
 ISO_DATE = r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d.*)?"
 OTHER_DATE = r"(\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d|\d{4}[/.]\d\d?[/.]\d\d?)([ T]\d\d?:\d\d.*)?"
 NUMBER = r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*"
+ZONE = r"(:\d\d(?:\.\d+)?) ?(?:Z|[-+]\d\d:?(?:\d\d)?)$"  # with the end of the time before it
+MINUTES_IN_A_DAY = 1440
+DIGITS_OF_A_FLOAT = 15
 NUMERIC_OBJECTS = ("boolean", "decimal", "empty", "floating", "integer", "mixed-integer-float")
 
 
-class Table:
-    """A data frame, an array or a sparse matrix, behind one interface."""
+class Frame:
+    """A data frame of any library, an array or a sparse matrix, behind one interface."""
 
-    def __init__(self, X: Any) -> None:
-        self.data = X if hasattr(X, "iloc") and X.ndim == 2 else as_array_or_frame(X)
-        self.is_frame = hasattr(self.data, "iloc")
-        self.n_rows, self.n_columns = self.data.shape
-        if not self.n_rows or not self.n_columns:
-            raise ValueError(f"X has shape {self.data.shape}; expected at least one row and one column")
-        labels = getattr(X, "columns", range(self.n_columns))
-        self.names = [label if isinstance(label, str) else f"x{j}" for j, label in enumerate(labels)]
+    def __init__(self, data: Any, names: list[str]) -> None:
+        self.data = data  # a pandas frame, or an array or sparse matrix of numbers
+        self.names = names
+        self.is_pandas = hasattr(data, "iloc")
+        self.n_rows, self.n_columns = data.shape
 
-    def rows(self, which: slice | np.ndarray) -> "Table":
-        some = Table(self.data.iloc[which] if self.is_frame else self.data[which])
-        some.names = self.names
-        return some
+    @classmethod
+    def of(cls, X: Any) -> "Frame":
+        if isinstance(X, Frame):
+            return X
+        data = as_pandas_or_array(X)
+        if 0 in data.shape:
+            raise ValueError(f"X has shape {data.shape}; expected at least one row and one column")
+        labels = getattr(data, "columns", range(data.shape[1]))
+        return cls(data, [label if isinstance(label, str) else f"x{j}" for j, label in enumerate(labels)])
 
-    def kind(self, j: int) -> Kind:
-        """What column j holds, to judge by its type and its values."""
-        return kind_of(self.data.iloc[:, j], self.names[j]) if self.is_frame else "number"
+    def rows(self, which: slice | np.ndarray) -> "Frame":
+        return Frame(self.data.iloc[which] if self.is_pandas else self.data[which], self.names)
+
+    @cached_property
+    def kinds(self) -> list[Kind]:
+        """What each column holds, to judge by its type and its values."""
+        if not self.is_pandas:
+            return ["number"] * self.n_columns
+        return [kind_of(self.data.iloc[:, j], name) for j, name in enumerate(self.names)]
 
     def column(self, j: int, kind: Kind) -> np.ndarray:
-        """Column j, read as this kind. A date is a number of days."""
-        if self.is_frame:
+        """Column j, read as this kind. A date is a number of days, in UTC if it has a time zone."""
+        if self.is_pandas:
             return READERS[kind](self.data.iloc[:, j], self.names[j])
         values = self.data[:, [j]].toarray()[:, 0] if sparse.issparse(self.data) else self.data[:, j]
-        if kind == "text":
-            return np.array(["" if np.isnan(value) else as_text(value) for value in values], object)
-        return values.astype(np.float64)
+        if kind == "number":
+            return values.astype(np.float64)
+        import pandas as pd
+
+        return READERS[kind](pd.Series(values), self.names[j])
+
+    def utc_offset(self, j: int) -> float | None:
+        """How many days the local times of a column of dates are ahead of UTC, or None if they have no zone.
+
+        It is the offset of summer time, by which a date that is midnight in winter keeps its weekday too.
+        """
+        dates = self.data.iloc[:, j].dropna()
+        if dates.dtype.kind == "M" and dates.dt.tz is None:
+            return None
+        texts = dates.drop_duplicates().astype(str).str.strip()
+        texts = texts[texts != ""]
+        local = texts.str.replace(ZONE, r"\1", regex=True)
+        has_zone = local != texts
+        if not has_zone.any():
+            return None
+        if not has_zone.all():
+            raise ValueError(
+                f"X's column {self.names[j]!r} has times with a zone, and also {texts[~has_zone].iloc[0]!r}"
+            )
+        offsets = read_dates(local, self.names[j]) - read_dates(texts, self.names[j])
+        return round(offsets.max() * MINUTES_IN_A_DAY) / MINUTES_IN_A_DAY
 
 
-def as_array_or_frame(X: Any) -> Any:
-    """Numbers stay an array. Anything else becomes a frame, whose columns can differ in kind."""
+def as_pandas_or_array(X: Any) -> Any:
+    """Bare numbers stay an array. Anything else becomes a pandas frame, whose columns can differ in kind."""
+    if hasattr(X, "iloc") and X.ndim == 2:
+        return X
+    if narwhals.dependencies.is_into_dataframe(X):
+        return as_pandas(narwhals.from_native(X, eager_only=True))
     if isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U":
         X = np.array(X, object)  # or NumPy would turn the numbers in these rows into text too
     array = check_array(X, accept_sparse="csc", dtype=None, ensure_all_finite=False, input_name="X")
@@ -58,6 +99,19 @@ def as_array_or_frame(X: Any) -> Any:
     import pandas as pd
 
     return pd.DataFrame(array)
+
+
+def as_pandas(frame: narwhals.DataFrame) -> Any:
+    """A polars or Arrow frame. It goes through Python's own values, since `to_pandas` needs pyarrow."""
+    import pandas as pd
+
+    columns = {}
+    for series in frame.iter_columns():
+        is_plain = series.dtype.is_integer() or series.dtype.is_float()
+        is_category = series.dtype in (narwhals.Categorical, narwhals.Enum)
+        values = series.to_numpy() if is_plain else series.to_list()
+        columns[series.name] = pd.Series(values, dtype="category" if is_category else None)
+    return pd.DataFrame(columns)
 
 
 def kind_of(series: Any, name: str) -> Kind:
@@ -98,6 +152,23 @@ def as_text(value: Any) -> str:
     if isinstance(value, numbers.Real) and not isinstance(value, numbers.Integral) and value % 1 == 0:
         return str(int(float(value)))
     return str(value).strip()
+
+
+def loosely(text: str) -> float | str:
+    """What stays of a category when a program takes it for a number."""
+    return float(text) if re.fullmatch(NUMBER, text) and len(text) <= DIGITS_OF_A_FLOAT else text
+
+
+def level_numbers(values: np.ndarray, levels: Sequence[str]) -> np.ndarray:
+    """Each value's place among the levels, or −1. A value may match one level loosely, as 2139 does 02139."""
+    place = {level: i for i, level in enumerate(levels)}
+    unknown = set(values) - place.keys()
+    if unknown:
+        loose: dict[float | str, int] = {}
+        for i, key in enumerate(map(loosely, levels)):
+            loose[key] = -1 if key in loose else i
+        place |= {value: loose.get(loosely(value), -1) for value in unknown}
+    return np.array([place[value] for value in values])
 
 
 def read_text(series: Any, name: str) -> np.ndarray:

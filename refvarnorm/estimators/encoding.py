@@ -1,23 +1,30 @@
 """How the columns of a table become the inputs of a network. docs/estimators.md gives the reasons."""
 
+import calendar
+import warnings
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby, pairwise
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import DTypeLike
+from scipy.special import ndtri
 
-from ._table import Kind, Table
+from ._table import Frame, Kind, level_numbers
 
 RAMPS = 4  # for each column of numbers
-MOST_COLUMNS_WITH_RAMPS = 500
-MOST_CELLS_WITH_RAMPS = 50_000_000
-CODE_DISTANCE = 5  # from the other values, as a multiple of their range
-MOST_LEVELS = 100  # of one text column
-FEWEST_ROWS_IN_A_LEVEL = 2
+RANK_KNOTS = 24
+FENCE = 3  # in interquartile ranges beyond the quartiles
+ALIKE = 0.95  # the correlation above which a second view of a column adds nothing
+LEAST_SHARE_OF_A_LEVEL = 1 / 500
+MOST_COLUMNS = 100_000
 MOST_CELLS = 2_000_000_000  # rows times inputs, which are held in memory as float32
+MOST_CELLS_WITH_RAMPS = 50_000_000  # rows times columns, since ramps take five times the memory
+YEAR = 365.2425
+
+Form = Literal["value", "bulk", "rank", "ramp", "gap", "calendar", "level", "offset", "zero"]
 
 
 @dataclass(frozen=True)
@@ -26,32 +33,36 @@ class Column:
 
     name: str
     kind: Kind
-    median: float | None = None  # what fills a gap among numbers or dates
-    code: float | None = None  # a number such as −999, which is taken to mean "missing"
-    clip_near_code: float = 0.0
-    levels: tuple[str, ...] | None = None  # every value of a text column, unless some were too rare to keep
+    levels: tuple[str, ...] = ()  # of text: the values that training had, with "" for a gap
+    zoned: bool | None = None  # of dates: whether they have a time zone, where that is known
+    utc_offset: float = 0.0  # of dates: what turns UTC into local time, in days
 
 
 @dataclass(frozen=True)
 class Input:
     """One input of the network, which is (value − mean)/spread. Its value depends on `form`:
 
-    - "whole" and "ramp": the column's number, clipped to [low, high], with the median in its gaps.
-    - "gap": 1 where the number is missing, and else 0.
-    - "level": 1 where the text equals `level`, and else 0.
+    - "value", "bulk", "rank", "ramp" and "gap": the height, at the column's number, of the line through the
+      `knots` at their `heights`, which is flat beyond them. With no knots, it is the number itself.
+    - "calendar": the function of a date that `label` names in CALENDAR.
+    - "level": 1 where the text equals `label`, and else 0.
+    - "offset": one of `heights` for each of the column's levels.
     - "zero": 0, whatever the column holds.
+
+    It is `fill` in a gap among numbers or dates, and for text that training did not have.
     """
 
     column: int
-    form: Literal["whole", "ramp", "gap", "level", "zero"]
-    low: float = 0.0
-    high: float = 1.0
-    level: str = ""
+    form: Form
+    knots: tuple[float, ...] = ()
+    heights: tuple[float, ...] = ()
+    label: str = ""
+    fill: float = 0.0
     mean: float = 0.0
     spread: float = 1.0
 
 
-NO_INPUT = Input(0, "zero", high=0.0)  # for a network that uses no column, as it must have one input
+NO_INPUT = Input(0, "zero", (0.0,), (0.0,))  # for a network that uses no column, as it must have one input
 
 
 @dataclass(frozen=True)
@@ -88,36 +99,43 @@ class Encoding:
         X : data frame, array or sparse matrix
             The training rows.
         ramps : bool
-            Whether a column of numbers also gets an input for each stretch between its quantiles.
+            Whether a column of numbers also gets an input for each stretch between its quartiles.
 
         Examples
         --------
         >>> len(Encoding.of(np.arange(100)[:, None], ramps=False).inputs)
         1
         """
-        table = as_table(X)
-        require_room(table.n_rows, table.n_columns)
-        kinds = [table.kind(j) for j in range(table.n_columns)]
-        numeric = len(kinds) - kinds.count("text")
-        if numeric > MOST_COLUMNS_WITH_RAMPS or numeric * table.n_rows > MOST_CELLS_WITH_RAMPS:
-            ramps = False
+        frame = Frame.of(X)
+        require_room(frame.n_rows, frame.n_columns)
+        ramps = ramps and frame.n_rows * frame.n_columns <= MOST_CELLS_WITH_RAMPS
         columns = []
         inputs = []
-        for j, kind in enumerate(kinds):
-            values = table.column(j, kind)
+        for j, kind in enumerate(frame.kinds):
+            column = Column(frame.names[j], kind)
+            values = frame.column(j, kind)
             if kind == "text":
-                column, made = encode_text(j, table.names[j], values)
+                column = replace(column, levels=tuple(sorted(set(values))))
+                inputs += level_inputs(j, values)
             else:
-                column, made = encode_numbers(j, Column(table.names[j], kind), values, ramps)
+                inputs += number_inputs(j, values, ramps)
+            if kind == "date":
+                offset = frame.utc_offset(j)
+                column = replace(column, zoned=offset is not None, utc_offset=offset or 0.0)
+                inputs += calendar_inputs(j, values + column.utc_offset)
             columns.append(column)
-            inputs += made
-        require_room(table.n_rows, len(inputs))
+            require_room(frame.n_rows, len(inputs), most_inputs=MOST_CELLS)
         return cls(tuple(columns), tuple(inputs) or (NO_INPUT,))
 
     @property
     def sources(self) -> np.ndarray:
         """For each input, the index of its column."""
         return np.array([one.column for one in self.inputs])
+
+    @property
+    def forms(self) -> np.ndarray:
+        """The form of each input."""
+        return np.array([one.form for one in self.inputs])
 
     @property
     def names(self) -> list[str]:
@@ -132,32 +150,42 @@ class Encoding:
         >>> Encoding.of([[0], [1]]).transform([[1], [0]]).ravel()
         array([ 1., -1.], dtype=float32)
         """
-        table = as_table(X)
-        if table.n_columns != len(self.columns):
-            raise ValueError(f"X has {table.n_columns} columns; expected {len(self.columns)}")
-        x = np.zeros((table.n_rows, len(self.inputs)), dtype)
-        if self.inputs == (NO_INPUT,):
-            return x
-        for i, values in enumerate(self._values(table)):
+        frame = Frame.of(X)
+        if frame.n_columns != len(self.columns):
+            raise ValueError(f"X has {frame.n_columns} columns; expected {len(self.columns)}")
+        x = np.zeros((frame.n_rows, len(self.inputs)), dtype)
+        for i, values in enumerate(self._values(frame)):
             x[:, i] = (values - self.inputs[i].mean) / self.inputs[i].spread
         return x
 
-    def _values(self, table: Table) -> Iterator[np.ndarray]:
+    def with_only(self, kept: np.ndarray) -> "Encoding":
+        """The encoding with just these inputs. It forgets the text of the columns that are left unused."""
+        inputs = tuple(self.inputs[i] for i in kept)
+        used = {one.column for one in inputs}
+        columns = [one if j in used else replace(one, levels=()) for j, one in enumerate(self.columns)]
+        return Encoding(tuple(columns), inputs or (NO_INPUT,))
+
+    def _values(self, frame: Frame) -> Iterator[np.ndarray]:
         """Each input in turn, before it is standardised."""
-        for j, inputs in groupby(self.inputs, lambda one: one.column):
+        for j, inputs in groupby(self.inputs, lambda one: None if one == NO_INPUT else one.column):
+            if j is None:
+                yield np.zeros(frame.n_rows)
+                continue
             column = self.columns[j]
-            values = table.column(j, column.kind)
+            values = frame.column(j, column.kind)
             if column.kind == "text":
-                yield from text_values(column, list(inputs), values)
-            else:
-                yield from (number_values(column, one, values) for one in inputs)
+                numbers = level_numbers(values, column.levels)
+                yield from (text_values(column, one, numbers) for one in inputs)
+                continue
+            if column.zoned is not None and not np.isnan(values).all():
+                require_same_kind_of_time(column, frame.utc_offset(j) is not None)
+            for one in inputs:
+                yield number_values(one, values + column.utc_offset if one.form == "calendar" else values)
 
 
-def as_table(X: Any) -> Table:
-    return X if isinstance(X, Table) else Table(X)
-
-
-def require_room(rows: int, inputs: int) -> None:
+def require_room(rows: int, inputs: int, most_inputs: int = MOST_COLUMNS) -> None:
+    if inputs > most_inputs:
+        raise ValueError(f"X has {inputs:,} columns; the limit is {most_inputs:,}")
     if rows * inputs > MOST_CELLS:
         raise ValueError(
             f"X has {rows:,} rows and makes at least {inputs:,} inputs, which are held as a dense array; "
@@ -166,119 +194,187 @@ def require_room(rows: int, inputs: int) -> None:
 
 
 def input_name(one: Input, column: str) -> str:
-    if one.form == "level" and one.level:
-        return f"{column}={one.level}"
+    if one.form == "level" and one.label:
+        return f"{column}={one.label}"
     if one.form in ("gap", "level"):
         return f"{column} is missing"
-    if one.form == "ramp":
-        return f"{column} from {one.low!r} to {one.high!r}"
-    return column
+    return column if one.form in ("value", "zero") else f"{column}: {one.label or one.form}"
 
 
 # Numbers.
 
 
-def encode_numbers(j: int, column: Column, values: np.ndarray, ramps: bool) -> tuple[Column, list[Input]]:
+def number_inputs(j: int, values: np.ndarray, ramps: bool) -> list[Input]:
+    """The value, other views of it that differ from it, the ramps of the last view, and a flag for gaps."""
     known = np.sort(values[np.isfinite(values)])
     if not known.size:
-        return replace(column, median=0.0), []
-    code = missing_code(np.unique(known))
-    known = known[known != code]
-    low, high = plausible_range(np.unique(known))
-    column = replace(column, median=float(known[(len(known) - 1) // 2]))
-    if code is not None:
-        column = replace(column, code=code, clip_near_code=low if code < low else high)
-    inputs = [Input(j, "whole", low, high)]
-    if ramps:
-        quantiles = known[len(known) * np.arange(1, RAMPS) // RAMPS]
-        inside = (max(low, known[0]) < quantiles) & (quantiles < min(high, known[-1]))
-        if inside.any():
-            knots = [low, *np.unique(quantiles[inside]).tolist(), high]
-            inputs += [Input(j, "ramp", start, end) for start, end in pairwise(knots)]
-    if code is not None or np.isnan(values).any():
-        inputs.append(Input(j, "gap"))
-    inputs = [standardised(one, number_values(column, one, values)) for one in inputs]
-    return column, [one for one in inputs if one.spread > 0]
+        return []
+    median = known[(len(known) - 1) // 2]
+    distinct, counts = np.unique(known, return_counts=True)
+
+    def curve(form: Form, knots: np.ndarray, heights: np.ndarray, label: str = "") -> Input:
+        """A gap is given the median."""
+        fill = float(np.interp(median, knots, heights))
+        return Input(j, form, tuple(knots.tolist()), tuple(heights.tolist()), label, fill)
+
+    margin = np.ptp(known) / 2 if len(distinct) > 2 else 0.0
+    reach = np.array([known[0] - margin, known[-1] + margin])
+    inputs = [curve("value", reach, reach)]
+    if len(distinct) > 2:
+        for view in (curve("bulk", *bulk(distinct, known)), curve("rank", *normal_scores(distinct, counts))):
+            if all(correlation(view, other, known) < ALIKE for other in inputs):
+                inputs.append(view)
+
+    quartiles = known[len(known) * np.arange(1, RAMPS) // RAMPS]
+    quartiles = np.unique(quartiles[(known[0] < quartiles) & (quartiles < known[-1])])
+    if ramps and quartiles.size:
+        knots = np.union1d(inputs[-1].knots, quartiles)
+        heights = number_values(inputs[-1], knots)
+        ends = [-np.inf, *np.sort(number_values(inputs[-1], quartiles)), np.inf]
+        for k, stretch in enumerate(pairwise(ends), start=1):
+            inputs.append(curve("ramp", knots, np.clip(heights, *stretch), f"ramp {k}"))
+    if np.isnan(values).any():
+        inputs.append(Input(j, "gap", (float(median),), (0.0,), fill=1.0))
+    return varying(inputs, values)
 
 
-def missing_code(distinct: np.ndarray) -> float | None:
-    """The smallest or the largest of these sorted values, if it lies as far from the rest as −999 would."""
-    if len(distinct) < 3:
-        return None
-    if distinct[1] - distinct[0] > CODE_DISTANCE * (distinct[-1] - distinct[1]):
-        return float(distinct[0])
-    if distinct[-1] - distinct[-2] > CODE_DISTANCE * (distinct[-2] - distinct[0]):
-        return float(distinct[-1])
-    return None
+def bulk(distinct: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The value between Tukey's outer fences, beyond which it goes back to the median of those.
+
+    The sorted distinct values set the fences, so that a common one such as −999 counts once.
+    """
+    first_quartile, third_quartile = np.quantile(distinct, [0.25, 0.75])
+    distance = FENCE * (third_quartile - first_quartile)
+    low, high = first_quartile - distance, third_quartile + distance
+    median = np.median(known[(low <= known) & (known <= high)])
+    return np.array([low - distance, low, high, high + distance]), np.array([median, low, high, median])
 
 
-def plausible_range(distinct: np.ndarray) -> tuple[float, float]:
-    """Where a column is clipped. Its sorted distinct values decide, so that a common value counts once."""
-    if len(distinct) <= 2:
-        return float(distinct[0]), float(distinct[-1])
-    last = len(distinct) - 1
-    skipped = round(0.02 * last)
-    low, high = distinct[skipped], distinct[last - skipped]
-    margin = (high - low) / 2
-    first_quartile, third_quartile = distinct[last // 4], distinct[last - last // 4]
-    fence = 10 * (third_quartile - first_quartile)
-    return float(max(low - margin, first_quartile - fence)), float(min(high + margin, third_quartile + fence))
+def normal_scores(distinct: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Ranks, spaced as a normal variable is. For a log-normal column, that is its logarithm."""
+    scores = ndtri((np.cumsum(counts) - counts / 2) / counts.sum())
+    chosen = np.unique(np.searchsorted(scores, np.linspace(scores[0], scores[-1], RANK_KNOTS)))
+    return distinct[chosen], scores[chosen]
 
 
-def number_values(column: Column, one: Input, values: np.ndarray) -> np.ndarray:
-    """A number counts as missing by degrees, from the clip to a code, so that every input is continuous."""
-    missing = np.isnan(values).astype(np.float64)
-    if column.median is None:
-        if not np.isfinite(values).all():
-            raise ValueError(f"X has NaN or inf in column {column.name!r}, which release 0.2's models refuse")
-        return values
-    values = np.where(missing, column.median, values)
-    if column.code is not None:
-        missing += np.clip((values - column.clip_near_code) / (column.code - column.clip_near_code), 0, 1)
-    if one.form == "gap":
-        return missing
-    clipped = np.clip(values, one.low, one.high)
-    filled = min(max(column.median, one.low), one.high)
-    return clipped + missing * (filled - clipped)
+def correlation(one: Input, other: Input, values: np.ndarray) -> float:
+    pair = [number_values(each, values) for each in (one, other)]
+    if not all(map(np.ptp, pair)):
+        return 1.0
+    # Each is scaled first, so that no square overflows.
+    return float(np.corrcoef([(each - each[0]) / np.ptp(each) for each in pair])[0, 1])
 
 
-def standardised(one: Input, values: np.ndarray) -> Input:
-    """The input with its mean and spread. The spread is 0 if it varies by no more than rounding."""
-    smallest, largest = values.min(), values.max()
-    extent = largest - smallest
-    if extent <= 1e-15 * max(abs(smallest), abs(largest)):
-        return replace(one, spread=0.0)
-    unit = (values - smallest) / extent  # from 0 to 1, so that no square overflows
-    two_valued = np.all((unit == 0) | (unit == 1))
-    # Dividing a rare flag by its standard deviation would make it huge, and so nearly free of the penalty.
-    spread = 0.5 if two_valued else unit.std()
-    return replace(one, mean=float(smallest + extent * unit.mean()), spread=float(extent * spread))
+def number_values(one: Input, values: np.ndarray) -> np.ndarray:
+    if one.form == "calendar":
+        period, wave = CALENDAR[one.label]
+        result = wave(np.nan_to_num(values) % period / period)
+    elif one.knots:
+        result = np.interp(values, one.knots, one.heights)
+    else:
+        result = values
+    return np.where(np.isnan(values), one.fill, result)
+
+
+def varying(inputs: list[Input], values: np.ndarray) -> list[Input]:
+    """The inputs with their means and spreads, less those that vary by no more than rounding."""
+    kept = []
+    for one in inputs:
+        own = number_values(one, values)
+        smallest = own.min()
+        extent = own.max() - smallest
+        if extent > 1e-15 * np.abs(own).max():
+            unit = (own - smallest) / extent  # from 0 to 1, so that no square overflows
+            # A rare flag over its standard deviation would be huge, and so nearly free of the penalty.
+            spread = 0.5 if np.all((unit == 0) | (unit == 1)) else unit.std()
+            kept.append(
+                replace(one, mean=float(smallest + extent * unit.mean()), spread=float(extent * spread))
+            )
+    return kept
+
+
+# Dates, which are numbers of days since Thursday, 1 January 1970.
+
+
+def is_weekday(day: int) -> Callable[[np.ndarray], np.ndarray]:
+    return lambda phase: 1.0 * (np.floor(7 * phase + 1e-9) == (day - calendar.THURSDAY) % 7)
+
+
+def cosine(phase: np.ndarray) -> np.ndarray:
+    return np.cos(2 * np.pi * phase)
+
+
+def sine(phase: np.ndarray) -> np.ndarray:
+    return np.sin(2 * np.pi * phase)
+
+
+WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+# Each input's period in days, and its function of the share of that period that has passed.
+CALENDAR: dict[str, tuple[float, Callable[[np.ndarray], np.ndarray]]] = {
+    "cosine of the hour": (1, cosine),
+    "sine of the hour": (1, sine),
+    **{name: (7, is_weekday(day)) for day, name in enumerate(WEEKDAYS)},
+    "cosine of the season": (YEAR, cosine),
+    "sine of the season": (YEAR, sine),
+}
+
+
+def calendar_inputs(j: int, local_days: np.ndarray) -> list[Input]:
+    """A cycle that has not come round again cannot be told from a trend, and gets no input."""
+    known = local_days[~np.isnan(local_days)]
+    inputs = []
+    for label, (period, _) in CALENDAR.items():
+        if known.size and np.ptp(known) > 1.5 * period:
+            one = Input(j, "calendar", label=label)
+            own = number_values(one, known)
+            if np.ptp(own) > 1e-6:
+                inputs.append(replace(one, fill=float(own.mean())))
+    return varying(inputs, local_days)
+
+
+def require_same_kind_of_time(column: Column, zoned: bool) -> None:
+    if zoned != column.zoned:
+        now, then = ("a", "none") if zoned else ("no", "one")
+        raise ValueError(
+            f"X's column {column.name!r} has {now} time zone, but it had {then} in training; "
+            "add or remove the zone, as pandas' tz_localize does"
+        )
 
 
 # Text.
 
 
-def encode_text(j: int, name: str, values: np.ndarray) -> tuple[Column, list[Input]]:
-    """An input for each common value. The rare values are pooled: all inputs are 0 for them."""
+def level_inputs(j: int, values: np.ndarray) -> list[Input]:
+    """A flag for each common value. A new value is like a rare one or, if there is none, like the mean."""
     counts = Counter(values.tolist())
-    common = sorted(
-        level for level, count in counts.most_common(MOST_LEVELS) if count >= FEWEST_ROWS_IN_A_LEVEL
-    )
-    column = Column(name, "text", levels=tuple(common) if len(common) == len(counts) else None)
-    if len(counts) == 1:
-        return column, []
-    return column, [
-        Input(j, "level", level=one, mean=counts[one] / len(values), spread=0.5) for one in common
-    ]
+    fewest = max(2, LEAST_SHARE_OF_A_LEVEL * len(values))
+    has_rare = min(counts.values()) < fewest
+    inputs = []
+    for level, count in sorted(counts.items()):
+        if fewest <= count < len(values):
+            share = count / len(values)
+            inputs.append(
+                Input(j, "level", label=level, fill=0.0 if has_rare else share, mean=share, spread=0.5)
+            )
+    return inputs
 
 
-def text_values(column: Column, inputs: list[Input], values: np.ndarray) -> Iterator[np.ndarray]:
-    """A new value joins the pool of rare ones. If training had none, it gets each input's mean."""
-    levels = column.levels or [one.level for one in inputs]
-    place = {level: i for i, level in enumerate(levels)}
-    codes = np.array([place.get(value, -1) for value in values])
-    for one in inputs:
-        flags = (codes == place[one.level]).astype(np.float64)
-        if column.levels:
-            flags[codes < 0] = one.mean
-        yield flags
+def text_values(column: Column, one: Input, numbers: np.ndarray) -> np.ndarray:
+    """`numbers` has each row's place among the column's levels, or −1 for a new value."""
+    if one.form == "offset":
+        return np.append(one.heights, one.fill)[numbers]
+    return np.where(numbers < 0, one.fill, numbers == column.levels.index(one.label))
+
+
+def warn_of_new_levels(encoding: Encoding, frame: Frame) -> None:
+    """New shops or towns are no error, but a column that is written another way looks just like them."""
+    for j in sorted({one.column for one in encoding.inputs if one.form in ("level", "offset")}):
+        column = encoding.columns[j]
+        values = frame.column(j, "text")
+        new = values[level_numbers(values, column.levels) < 0]
+        if len(new) > len(values) / 2:
+            warnings.warn(
+                f"{len(new):,} of the {len(values):,} values in X's column {column.name!r} are new to the "
+                f"model, and so tell it nothing. One is {new[0]!r}, where training had {column.levels[-1]!r}",
+                stacklevel=4,
+            )

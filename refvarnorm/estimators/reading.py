@@ -22,6 +22,7 @@ from ..csv_reader.numbers import LARGEST, to_numbers
 from ..csv_reader.options import Options
 from ..csv_reader.sheet import UNNAMED, Sheet, is_empty
 from ..csv_reader.summaries import summary_rows
+from ._targets import require_no_stray
 
 __all__ = ["Options", "Table", "read_table"]
 
@@ -128,6 +129,7 @@ def _read(sheet: Sheet, options: Options, account: list[str]) -> Table:
     numeric = kinds.number_formats(columns, options, sheet.separator)
     _keep_data_rows(columns, numeric, options, say)
     groups = _groups(columns.pop(options.groups), say) if options.groups else None
+    rows = columns[options.target].rows
     frame, formats = _typed(columns, numeric, options, say)
     if options.missing == "drop":
         complete = frame.notna().all(axis=1).to_numpy()
@@ -135,8 +137,11 @@ def _read(sheet: Sheet, options: Options, account: list[str]) -> Table:
         _require_rows(complete.sum())
         frame = frame[complete].reset_index(drop=True)
         groups = None if groups is None else groups[complete]
+        rows = rows[complete]
 
     y, classes = _target(np.array(frame.pop(options.target)), options, say)
+    if not classes:
+        require_no_stray(y, np.ones(len(y)), rows, f"the target {options.target!r}")
     del formats[options.target]
     if not any(frame[name].nunique(dropna=False) > 1 for name in frame):
         raise ValueError(

@@ -48,10 +48,12 @@ def test_estimators_that_release_0_3_pickled_predict_the_same(tmp_path):
     assert np.array_equal(load_model(tmp_path / "model.npz").predict(frame), regressor.predict(frame))
 
 
-def test_a_model_file_of_version_1_predicts_the_same(tmp_path):
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_model_file_of_each_version_predicts_the_same(version, tmp_path):
+    stored = DATA / f"model-v{version}"
     out = tmp_path / "out.csv"
-    assert main(["predict", str(STORED / "model.npz"), str(STORED / "new.csv"), "--out", str(out)]) == 0
-    pd.testing.assert_frame_equal(pd.read_csv(out), pd.read_csv(STORED / "predictions.csv"), rtol=1e-9)
+    assert main(["predict", str(stored / "model.npz"), str(stored / "new.csv"), "--out", str(out)]) == 0
+    pd.testing.assert_frame_equal(pd.read_csv(out), pd.read_csv(stored / "predictions.csv"), rtol=1e-9)
 
 
 @pytest.mark.parametrize(
@@ -77,7 +79,7 @@ def test_a_saved_model_comes_back_whole(kind, y, tmp_path):
 @pytest.mark.parametrize(
     "changes, message",
     [
-        ({"model_version": 2}, "format version 2; expected 1. A newer"),
+        ({"model_version": 3}, "format version 3; expected 1 to 2. A newer"),
         ({"description": np.frombuffer(b"{}", np.uint8)}, "damaged model file"),
         ({"0/u1": np.zeros((4, 1))}, "damaged model file"),
     ],
@@ -86,6 +88,17 @@ def test_a_bad_file_is_refused(changes, message, tmp_path):
     np.savez(tmp_path / "bad.npz", **dict(np.load(STORED / "model.npz")) | changes)
     with pytest.raises(ValueError, match=message):
         load_model(tmp_path / "bad.npz")
+
+
+@pytest.mark.parametrize(
+    "version, old, new", [(1, b'"spread": ', b'"spread": [], "x": '), (2, b'"fill": ', b'"fill": 1')]
+)
+def test_an_edited_description_is_refused(version, old, new, tmp_path):
+    arrays = dict(np.load(DATA / f"model-v{version}" / "model.npz"))
+    arrays["description"] = np.frombuffer(arrays["description"].tobytes().replace(old, new, 1), np.uint8)
+    np.savez(tmp_path / "edited.npz", **arrays)
+    with pytest.raises(ValueError, match="damaged model file"):
+        load_model(tmp_path / "edited.npz")
 
 
 def test_a_network_file_is_told_from_a_model_file():

@@ -10,9 +10,9 @@ import refvarnorm as rv
 pd = pytest.importorskip("pandas")
 pytest.importorskip("sklearn")
 from refvarnorm.estimators import _effects, _recipe, _rows  # noqa: E402
-from refvarnorm.estimators._network import on_raw_columns, side_by_side  # noqa: E402
-from refvarnorm.estimators._table import Table  # noqa: E402
-from refvarnorm.estimators.encoding import MOST_LEVELS, Encoding  # noqa: E402
+from refvarnorm.estimators._network import on_raw_columns, plus_linear, side_by_side  # noqa: E402
+from refvarnorm.estimators._table import Frame  # noqa: E402
+from refvarnorm.estimators.encoding import Encoding  # noqa: E402
 
 
 def test_the_ensemble_takes_the_candidates_that_do_best_together():
@@ -25,11 +25,11 @@ def test_the_ensemble_takes_the_candidates_that_do_best_together():
 
 @pytest.mark.parametrize("optimum", [0.3, 1e-2, 1e-4])
 def test_the_search_finds_the_best_strength_on_either_side(optimum):
-    def cross_validate(step, lam, scales):
+    def vary(candidate, lam):
         return SimpleNamespace(lam=lam, loss=abs(np.log(lam / optimum)), outputs=np.eye(2))
 
-    fitter = SimpleNamespace(cross_validate=cross_validate, folds=[[0, 1]])
-    tried = _recipe.search(fitter, "", list(_recipe.GRID), 1e-2, None)
+    fitter = SimpleNamespace(vary=vary, folds=[[0, 1]])
+    tried = _recipe.search(fitter, list(_recipe.GRID), vary(None, 1e-2))
     assert _recipe.best(tried).lam == optimum and len(tried) <= 6
 
 
@@ -49,7 +49,7 @@ def test_the_wide_network_is_the_mean_of_its_members():
     nets[1].arrays["b_out"] += 1
     x = np.random.default_rng(0).normal(size=(9, 3))
     mean = np.mean([rv.forward(net, x) for net in nets], axis=0)
-    np.testing.assert_allclose(rv.forward(side_by_side(nets), x), mean, atol=1e-14)
+    np.testing.assert_allclose(rv.forward(side_by_side(nets, 1 / 3), x), mean, atol=1e-14)
 
 
 @pytest.mark.parametrize("activation", rv.reference.ACTIVATIONS)
@@ -64,15 +64,28 @@ def test_the_encoding_folds_into_one_layer(activation):
     np.testing.assert_allclose(rv.forward(on_raw_columns(net, encoding), new), expected, atol=1e-9)
 
 
-def test_only_a_value_far_from_all_the_others_is_a_code():
-    columns = {"code": [1, 2, 3, 4, 99], "spread out": [-5, -2.4, -2.3, -2.2, 0], "flag": [0, 0, 0, 0, 999]}
-    assert [column.code for column in Encoding.of(pd.DataFrame(columns)).columns] == [99, None, None]
+@pytest.mark.parametrize("activation", rv.reference.ACTIVATIONS)
+def test_offsets_pass_through_a_network_unchanged(activation):
+    rng = np.random.default_rng(0)
+    net = rv.Network.random(3, 2, (5, 4, 3), activation=activation)
+    x, offsets, matrix = rng.normal(size=(9, 3)), rng.normal(size=(9, 4)), rng.normal(size=(2, 4))
+    outputs = rv.forward(plus_linear(net, matrix), np.hstack([x, offsets]))
+    np.testing.assert_allclose(outputs, rv.forward(net, x) + offsets @ matrix.T, atol=1e-12)
+
+
+def test_a_column_gets_another_view_only_where_it_differs_from_the_value():
+    z = np.random.default_rng(0).normal(size=500)
+    frame = pd.DataFrame({"plain": z, "coded": [-999, *z[1:]], "skewed": np.exp(2 * z)})
+    encoding = Encoding.of(frame, ramps=False)
+    assert encoding.names == ["plain", "coded", "coded: bulk", "skewed", "skewed: bulk", "skewed: rank"]
+    x = encoding.transform(frame)
+    assert np.corrcoef(x[1:, 2], z[1:])[0, 1] > 0.999 and np.corrcoef(x[:, 5], z)[0, 1] > 0.99
 
 
 def test_rare_categories_are_pooled():
     frame = pd.DataFrame({"shop": [f"shop {i // 2}" for i in range(1000)] + ["large"] * 50})
     encoding = Encoding.of(frame)
-    assert len(encoding.inputs) == MOST_LEVELS and "shop=large" in encoding.names
+    assert encoding.names == ["shop=large"]
     rare, unseen = encoding.transform(pd.DataFrame({"shop": ["shop 499", "new"]}))
     assert np.array_equal(rare, unseen)
 
@@ -86,7 +99,7 @@ def test_a_category_is_the_same_whether_stored_as_an_integer_or_a_float():
 def test_dates_are_the_same_as_text_or_as_datetimes():
     text = pd.DataFrame({"day": ["2024-01-01", "2024-01-11", None, "2024-03-01"]})
     encoding = Encoding.of(text)
-    assert encoding.columns[0].median == 19733  # days from 1970 to 11 January 2024
+    assert encoding.inputs[0].fill == 19733  # days from 1970 to 11 January 2024
     assert np.array_equal(encoding.transform(text), encoding.transform(text.apply(pd.to_datetime)))
 
 
@@ -98,8 +111,8 @@ def test_a_word_among_numbers_is_pointed_out():
 def test_groups_that_share_a_row_are_held_out_together():
     X = np.random.default_rng(0).normal(size=(40, 2))
     X[39] = X[0]
-    rows = _rows.training_rows(Table(X), X[:, 0], None, np.arange(40) // 4)
+    rows = _rows.training_rows(Frame.of(X), X[:, 0], None, np.arange(40) // 4)
     held_out = [set(rows.positions[fold] // 4) for fold in _rows.folds(rows.groups, None)]
     assert sorted(group for fold in held_out for group in fold) == list(range(10))
     assert any({0, 9} <= fold for fold in held_out)
-    assert rows.weights[rows.positions == 0] == 2 * rows.weights.min()
+    assert rows.counts[rows.positions == 0] == 2 * rows.counts.min()
