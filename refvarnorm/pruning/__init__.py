@@ -1,6 +1,7 @@
 """Removing the weights and units that matter least."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -99,7 +100,7 @@ def no_path(keep: float) -> ValueError:
 
 
 def _has_path(net: Network) -> bool:
-    is_reached = np.ones(net.n_in, bool)
+    is_reached: Any = np.ones(net.n_in, bool)
     for matrix in _matrices(net).values():
         is_reached = matrix[:, is_reached].any(axis=1)
     return bool(is_reached.any())

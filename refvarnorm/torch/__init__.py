@@ -177,6 +177,8 @@ def slope_bound(model: nn.Module, *, example: Any = None) -> Any:
     >>> slope_bound(model)
     tensor([[6., 3.]], dtype=torch.float64)
     """
+    if torch.compiler.is_dynamo_compiling():
+        return torch.compiler.disable(slope_bound)(model, example=example)
     model, inputs = _mlp.prepared(model, example)
     with torch.inference_mode(False), torch.enable_grad():
         bounds = _tracing.path_slopes(model, inputs, _widest_dtype(model))

@@ -1,4 +1,4 @@
-"""Finding the plain MLP that a model computes."""
+"""Checking a model and its example, and finding the plain MLP that the model computes."""
 
 from typing import Any, NamedTuple
 
@@ -44,9 +44,9 @@ def of_sequential(model: Any) -> MLP:
         layers = layers[1:]
     linears = layers[::2]
     units = layers[1::2]
-    activations = {getattr(unit, "activation", PLAIN.get(type(unit).__name__)) for unit in units}
+    activations = {getattr(unit, "activation", PLAIN.get(type(unit).__name__, "")) for unit in units}
     alternates = len(linears) == len(units) + 1 and all(type(one) is nn.Linear for one in linears)
-    if not alternates or len(activations) != 1 or None in activations:
+    if not alternates or len(activations) != 1 or "" in activations:
         found = ", ".join([type(layer).__name__ for layer in layers]) or "none"
         raise ValueError(
             f"the model's layers are {found}; expected Linear layers, first and last, with the same one of "
@@ -69,7 +69,7 @@ def flattened(module: Any) -> list[Any]:
     if not home.startswith("torch.nn.modules.") and (home, name) != ("refvarnorm.torch", SCALED):
         raise ValueError(f"the model holds a {name}, which is none of torch.nn's layers. {ASK_FOR_EXAMPLE}")
     is_patched = "forward" in module.__dict__ or "train" in module.__dict__
-    if has_hooks(module) or is_patched or type(module).forward.__module__ != home:
+    if has_hooks(module) or is_patched or module.forward.__module__ != home:
         raise ValueError(f"the model's {name} has forward hooks or a replaced method. {ASK_FOR_EXAMPLE}")
     if name == "GELU" and module.approximate != "none":
         raise ValueError(f"the model has the tanh approximation of GELU. {ASK_FOR_EXAMPLE}")
@@ -80,9 +80,10 @@ def flattened(module: Any) -> list[Any]:
 
 def has_hooks(module: nn.Module) -> bool:
     """Whether any runs in the module's forward pass, other than pruning's masks."""
-    if module._forward_hooks or _global_forward_hooks or _global_forward_pre_hooks:
+    own = module.__dict__  # read thus, torch.compile notices a hook that is added later
+    if len(own["_forward_hooks"]) or len(_global_forward_hooks) or len(_global_forward_pre_hooks):
         return True
-    return not all(isinstance(hook, BasePruningMethod) for hook in module._forward_pre_hooks.values())
+    return not all(isinstance(hook, BasePruningMethod) for hook in own["_forward_pre_hooks"].values())
 
 
 def current(layer: Any, name: str) -> Any:

@@ -1,6 +1,7 @@
 """Finding a model's weights, and masking those through which least of the path V runs."""
 
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 import torch
@@ -60,7 +61,7 @@ def path_parts(model: nn.Module, example: list[Tensor], weights: Weights) -> tup
         decoys = {place: getattr(*place).detach().clone() for place in weights.places}
         for (module, name), decoy in decoys.items():
             vars(module)[name] = decoy.requires_grad_(decoy.is_floating_point())
-            module.register_forward_pre_hook(remover(name), prepend=True)
+            module.register_forward_pre_hook(partial(remove_decoy, name), prepend=True)
         tracer = Tracer(model, weights)
         tracer.advice = ADVICE
         inputs = [p.requires_grad_() for p in tracer.ones(example)]
@@ -82,11 +83,8 @@ def path_parts(model: nn.Module, example: list[Tensor], weights: Weights) -> tup
     return parts.cpu().numpy(), any(p.grad is not None and p.grad.any() for p in inputs)
 
 
-def remover(name: str) -> object:
-    def hook(module: nn.Module, _: object) -> None:
-        vars(module).pop(name, None)
-
-    return hook
+def remove_decoy(name: str, module: nn.Module, inputs: object) -> None:
+    vars(module).pop(name, None)
 
 
 def mask(model: nn.Module, example: list[Tensor], keep: float, dtype: torch.dtype) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from own_models import nn, rvt, torch
-from support import data, gap, network
+from support import DATA, data, gap, network
 
 import refvarnorm as rv
 from refvarnorm import reference
@@ -144,6 +144,9 @@ def test_a_sequential_that_does_more_than_its_layers_needs_an_example(change, mo
     model = nn.Sequential(nn.Linear(3, 4), nn.ReLU(), nn.Linear(4, 2))
     for parameter in model.parameters():
         parameter.detach().abs_()
+    torch.compiler.reset()
+    compiled = torch.compile(lambda model: rvt.variation(model, "path"), fullgraph=True, backend="eager")
+    compiled(model)
     hooks = nn.modules.module
     if change == "instance":
         model.forward = lambda x: 100 * nn.Sequential.forward(model, x)
@@ -158,6 +161,8 @@ def test_a_sequential_that_does_more_than_its_layers_needs_an_example(change, mo
     for call in (rvt.variation, rvt.slope_bound, rv.from_torch):
         with pytest.raises(ValueError, match="pass example=x"):
             call(model)
+    with pytest.raises(RuntimeError, match="pass example=x"):  # fullgraph wraps the error
+        compiled(model)
     x = torch.ones(1, 3)
     torch.testing.assert_close(rvt.variation(model, "path", example=x), model(x).sum())
 
@@ -207,6 +212,13 @@ def test_a_plain_model_has_the_same_outputs(activation):
     np.testing.assert_allclose(model(torch.tensor(x)).detach(), rv.forward(net, x), rtol=1e-12)
     if activation in ("relu", "gelu", "silu"):
         assert rvt.variation(model, "path").item() == pytest.approx(rv.variation(net, "path"), rel=1e-13)
+
+
+def test_a_model_that_release_0_3_pickled_loads():
+    model = torch.load(DATA / "torch-model-0.3.pt", weights_only=False)
+    x = torch.linspace(-2, 2, 5).double()[:, None]
+    assert type(model[1]) is rvt.ScaledActivation
+    torch.testing.assert_close(model(x), model[2](nn.functional.gelu(model[0](x))))
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit")

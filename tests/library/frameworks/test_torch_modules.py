@@ -255,6 +255,9 @@ def test_it_compiles_whole_and_sees_every_change():
     for wrapped in (torch.compile(model, backend="eager"), nn.DataParallel(model)):
         assert penalty(wrapped) == penalty(model)
 
+    bound = torch.compile(lambda: rvt.slope_bound(model, example=IMAGES), backend="eager")()
+    assert torch.equal(bound, rvt.slope_bound(model, example=IMAGES))
+
     model.factor = 1e308
     with pytest.raises(RuntimeError, match="V is not finite"):
         compiled(model)
