@@ -33,9 +33,8 @@ def borrowed(model: nn.Module, replacements: Iterable[tuple[Tensor, Tensor]] = (
             if id(value) not in copies:
                 copies[id(value)] = value.clone() if isinstance(value, Tensor) else value.copy()
             return copies[id(value)]
-        elif isinstance(value, tuple):
-            for part in value:
-                lend(part, in_helper)
+        elif type(value) is tuple:
+            return tuple(lend(part, in_helper) for part in value)
         elif isinstance(value, nn.Module):
             lend(vars(value), False)
         elif not in_helper and is_helper(value):  # a helper's helpers may lead to the whole program

@@ -122,9 +122,7 @@ class Tracer(TorchFunctionMode):
 
     def __torch_function__(self, func: Function, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if (
-            func in FREEZING
-        ):  # a model's own train() may do this, and the copy of a parameter cannot be frozen
+        if func in FREEZING:  # as in a model's own train(); the copy of a parameter cannot be frozen
             return args[0]
         if func in LIKE_ANOTHER:
             args = (args[0], *tree_map_only(Signal, self.blank, args[1:]))

@@ -418,7 +418,7 @@ def test_the_model_is_left_as_it_was(name, ending):
     model = own(forward, cnn=residual_cnn(), calls=torch.zeros(()), history=[])
     model.plain = torch.zeros(())
     model.array = np.zeros(())
-    model.log = {"seen": ([],), "recent": collections.deque(), "totals": [torch.zeros(())]}
+    model.log = {"seen": ([],), "recent": collections.deque(), "totals": (torch.zeros(()),)}
     model.meter = types.SimpleNamespace(count=0, shapes=set())
     plain_state = repr([model.plain, model.array, model.log, model.meter])
     model.cnn.second.eval()
