@@ -1,12 +1,12 @@
 """Reading new rows for a fitted model, in the way that its training file was read."""
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ..estimators._table import level_numbers
 from .column import NOT_AVAILABLE, Column, listed, tidy
 from .dates import choose_order, read_dates
 from .decoding import Say, lines_of
@@ -108,21 +108,19 @@ class NewRows:
         return read_dates(column, self.formats[j]["order"])
 
     def categories(self, j: int, column: Column) -> np.ndarray:
-        levels = set(self.formats[j]["values"] or self.columns[j].levels or ()) - {""}
-        as_typed = {tidy(level): level for level in levels}
-        by_meaning = {self.meaning(level): level for level in sorted(levels)}
-        found = dict.fromkeys([*NOT_AVAILABLE, "None"]) | as_typed
-        found |= {cell: by_meaning.get(self.meaning(cell), cell) for cell in set(column) - found.keys()}
-        unknown = column.where(lambda cell: found[cell] is not None and found[cell] not in levels)
-        if levels and unknown.any():
+        levels = self.formats[j]["values"] or self.columns[j].levels
+        spellings = dict.fromkeys([*NOT_AVAILABLE, "None"], "")
+        for level in levels:
+            if level.lower() in BOOLEANS:
+                spellings |= dict.fromkeys([level.lower(), level.upper(), level.title()], level)
+        spellings |= {tidy(level): level for level in levels}
+        values = np.array([spellings.get(cell, cell) for cell in column], object)
+        missing = values == ""
+        unknown = ~missing & (level_numbers(values, levels) < 0)
+        if unknown.any():
             self.doubt(unknown, column.name, f"{column.cite(unknown)}, a value that was not in training")
-        return np.fromiter(map(found.get, column), object)
-
-    def meaning(self, cell: str) -> str | float:
-        """What two spellings of a category share: TRUE is true, and to pandas 007 is 7."""
-        if cell.lower() in BOOLEANS:
-            return cell.lower()
-        return float(cell) if self.from_python and re.fullmatch(r"-?\d{1,15}(\.\d*)?", cell) else cell
+        values[missing] = None
+        return values
 
     def doubt(self, rows: np.ndarray, kind: str, remark: str) -> None:
         first, count = self.doubts.get(kind, (remark, 0))

@@ -188,6 +188,7 @@ REFUSED = [
     (added("sold", lambda i: "2024-01-31 10:00" + "Z" * (i != 5)), {}, "row 7, among times that have a zone"),
     (added("sold", lambda i: f"2024-01-0{i % 2 + 1}"), {"target": "sold"}, "a date; turn the target into"),
     (added("born", lambda i: f"12/25/{40 + i}"), {}, "'12/25/40' in row 2, whose year is in doubt"),
+    ("Houses\n" + text(edited(4, lambda _: "-999999", 5)), {}, "-999999 in row 8, though its other values"),
     (added("key", lambda i: f"C{i}"), {"target": "key"}, "too many for classes; choose another --target"),
     (added("age", str), {}, "more than one column is named 'age'"),
     (text(ROWS[:19]), {}, "19 usable rows"),
