@@ -33,7 +33,7 @@ def is_empty(cells: list[str]) -> bool:
 
 
 def count_names(cells: list[str], wanted: set[str]) -> int:
-    return len(wanted.intersection(map(folded, cells)))
+    return len(wanted.intersection(map(folded, set(cells))))
 
 
 def choose_separator(lines: list[str], wanted: set[str], expected: str) -> str:
@@ -52,8 +52,9 @@ def choose_separator(lines: list[str], wanted: set[str], expected: str) -> str:
         # Any text has spaces, so a space wins only if it fits most of the rows, and no other separator does.
         return named, named and separator == expected, fits, alike if separator != " " else 0
 
-    best = max(SEPARATORS, key=rank)
-    if not any(rank(best)):
+    ranks = {separator: rank(separator) for separator in SEPARATORS}
+    best = max(ranks, key=ranks.__getitem__)
+    if not any(ranks[best]):
         raise ValueError(
             "it is not a table; expected columns that are split by commas, semicolons or tabs outside quotes"
         )

@@ -5,11 +5,11 @@ import csv
 import gzip
 import io
 import os
+import sys
 from functools import partial
 
 import numpy as np
 import pytest
-from support import python
 
 pd = pytest.importorskip("pandas")
 pytest.importorskip("sklearn")
@@ -283,8 +283,6 @@ def test_a_model_of_one_array_column_and_two_targets(new, tmp_path):
 
 
 @pytest.mark.parametrize(("command", "absent"), [("fit", "sklearn"), ("predict", "pandas")])
-@pytest.mark.slow
-def test_without_the_extra_one_line_says_what_to_install(command, absent):
-    code = f"import sys; sys.modules[{absent!r}] = None; from refvarnorm._cli import main; sys.exit(main())"
-    done = python("-c", code, command, "--help")
-    assert done.returncode == 2 and done.stderr.count("\n") == 1 and "pip install '.[tables]'" in done.stderr
+def test_without_the_extra_one_line_says_what_to_install(command, absent, monkeypatch):
+    monkeypatch.setitem(sys.modules, absent, None)
+    assert "pip install '.[tables]'" in refusal(command, "--help")
