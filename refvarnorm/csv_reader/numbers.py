@@ -48,7 +48,7 @@ def to_floats(cells: list[str], decimal: str, unit: str = "") -> np.ndarray:
     text = "\0".join(cells)
     if not unit and re.fullmatch(f"[-+0-9eE\0{MARKS[decimal]}]*", text):
         with suppress(ValueError):
-            return np.array(text.replace(",", ".").split("\0"), float)
+            return np.fromiter(map(float, text.replace(",", ".").split("\0")), float)
     known = {cell: to_float(cell, decimal, unit) for cell in set(cells)}
     return np.array([known[cell] for cell in cells])
 

@@ -78,7 +78,7 @@ def numbered_rows(lines: Iterable[str], separator: str, spaced: bool) -> Iterato
 
 def find_header(top: list[Row], wanted: set[str]) -> Row:
     """The first full row that has the most wanted names or, failing that, the first that is nearly full."""
-    filled = {number: sum(bool(cell.strip()) for cell in cells) for number, cells in top}
+    filled = {number: sum(map(bool, map(str.strip, cells))) for number, cells in top}
     rows = [(number, cells) for number, cells in top if filled[number] and not COMMENT.match(cells[0])]
     if not rows:
         raise ValueError("it is not a table: all its cells are empty")
@@ -119,10 +119,9 @@ class Sheet:
         first_lines = list(islice(lines, FIRST_LINES))
         self.separator = choose_separator(first_lines, known, separator)
         # Spaces belong to the separator if they always follow it, or if they stand before a quote.
-        _, *followers = "".join(first_lines).split(self.separator)
-        spaced = all(text.startswith(" ") for text in followers) or any(
-            re.match(' +"', text) for text in followers
-        )
+        text = "".join(first_lines)
+        mark = re.escape(self.separator)
+        spaced = bool(re.search(f'{mark} +"', text) or not re.search(f"{mark}[^ ]", text))
 
         rows = numbered_rows(chain(first_lines, lines), self.separator, spaced or self.separator == " ")
         top = list(islice(rows, FIRST_LINES))
