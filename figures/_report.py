@@ -2,6 +2,7 @@
 
 import math
 import textwrap
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
@@ -110,6 +111,14 @@ class Report:
         """Make this the value of the LaTeX macro with this key, and return it."""
         self.values[key] = value
         return value
+
+    def quote_each(self, key: str, values: Mapping[str, Value]) -> list[Value]:
+        """Quote each value as `key`/NAME, and return them for a table's row."""
+        return [self.quote(f"{key}/{name}", value) for name, value in values.items()]
+
+    def quote_settings(self, protocol: object) -> None:
+        """Quote each of the protocol's numbers under its own name."""
+        self.values |= {name: value for name, value in vars(protocol).items() if type(value) in (int, float)}
 
     def add_table(self, name: str, title: str, header: list[str], rows: list[Any], **layout: Any) -> None:
         """Add a `ReportTable`, unless none of its methods was run."""

@@ -3,10 +3,9 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
 from ._report import Number, Value
 
@@ -77,31 +76,27 @@ def average(samples: Sequence[Sample]) -> Sample:
     return Sample(low, high, samples[0].logs)
 
 
-def usable(x: np.ndarray) -> bool:
-    return len(x) >= MIN_SAMPLE and bool(np.isfinite(x).all())
-
-
 def standard_error(x: np.ndarray) -> float:
-    return float(x.std(ddof=1)) / math.sqrt(len(x))
-
-
-@cache
-def student_quantile(count: int) -> float:
-    return float(stats.t.ppf(1 - ALPHA / 2, count - 1))
+    """That of the mean. It is infinite if there are too few values, or if any is unbounded."""
+    if len(x) < MIN_SAMPLE or not np.isfinite(x).all():
+        return math.inf
+    return x.std(ddof=1) / math.sqrt(len(x))
 
 
 def margin(x: np.ndarray) -> float:
     """Half the width of Student's interval for the mean."""
-    return student_quantile(len(x)) * standard_error(x) if usable(x) else math.inf
+    error = standard_error(x)
+    return error if math.isinf(error) else error * special.stdtrit(len(x) - 1, 1 - ALPHA / 2)
 
 
 def p_above(x: np.ndarray) -> float:
     """The one-sided p-value for a mean above 0."""
-    if not usable(x):
-        return 1.0
-    if standard_error(x) == 0:
-        return 0.0 if x.mean() > 0 else 1.0
-    return float(stats.t.sf(x.mean() / standard_error(x), len(x) - 1))
+    error = standard_error(x)
+    if math.isinf(error):
+        return 1
+    if error == 0:
+        return 0 if x.mean() > 0 else 1
+    return stats.t.sf(x.mean() / error, len(x) - 1)
 
 
 def median_interval(values: np.ndarray) -> tuple[float, float]:

@@ -13,7 +13,7 @@ import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+from matplotlib.ticker import FixedLocator, LogLocator, MaxNLocator
 
 from experiments.arms import ARMS
 
@@ -43,6 +43,7 @@ GREY = "#666666"
 RC: dict[str, Any] = {
     "font.size": 7.5,
     "axes.titlesize": 8,
+    "figure.labelsize": "medium",
     "axes.linewidth": 0.6,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -50,6 +51,7 @@ RC: dict[str, Any] = {
     "ytick.labelsize": 7,
     "lines.linewidth": 1.1,
     "lines.markersize": 3,
+    "lines.markeredgewidth": 0.6,
     "figure.constrained_layout.w_pad": 0.07,  # so that a label clearly belongs to one panel
     "legend.frameon": False,
     "legend.columnspacing": 1.2,
@@ -65,9 +67,9 @@ def style() -> Iterator[None]:
         yield
 
 
-def look(index: int) -> dict[str, Any]:
-    """The colour and marker of the series with this index."""
-    return {"color": COLOURS[index % len(COLOURS)], "marker": MARKERS[index % len(MARKERS)]}
+def look(index: int, **more: Any) -> dict[str, Any]:
+    """The colour and marker of the series with this index, and any further options for `plot`."""
+    return {"color": COLOURS[index % len(COLOURS)], "marker": MARKERS[index % len(MARKERS)]} | more
 
 
 def arm_look(arm: str) -> dict[str, Any]:
@@ -77,23 +79,35 @@ def arm_look(arm: str) -> dict[str, Any]:
     return look(list(ARMS).index(arm) - 1)
 
 
-def panels(width: float, rows: int, columns: int, height: float) -> tuple[Figure, list[Axes]]:
+def panels(
+    width: float, rows: int, columns: int, height: float, narrowest: float = MIN_PANEL
+) -> tuple[Figure, list[Axes]]:
     """rows × columns axes in reading order, each `height` inches tall.
 
     If the rows are too wide for the figure, the grid is transposed if that fits, and otherwise they wrap.
     """
     count = rows * columns
-    most_across = max(1, int(width / MIN_PANEL))
+    most_across = max(1, int(width / narrowest))
+    places = np.arange(count)
     if 1 < rows <= most_across < columns:
         across = rows
-        places = [column * rows + row for row in range(rows) for column in range(columns)]
+        places = places.reshape(columns, rows).T.ravel()
     else:
-        lines_per_row = math.ceil(columns / most_across)
-        across = math.ceil(columns / lines_per_row)
-        places = list(range(count))
+        across = math.ceil(columns / math.ceil(columns / most_across))
     down = math.ceil(count / across)
     figure = Figure((width, min(down * height + 0.1, MAX_HEIGHT)), layout="constrained")
-    return figure, [figure.add_subplot(down, across, place + 1) for place in places]
+    return figure, [figure.add_subplot(down, across, place + 1) for place in places.tolist()]
+
+
+def share_y(axes: Sequence[Axes], label: str = "") -> None:
+    """Give these panels one y axis, which is labelled at the left of each row."""
+    for ax in axes[1:]:
+        ax.sharey(axes[0])
+    for ax in axes:
+        place = ax.get_subplotspec()
+        is_leftmost = place is not None and place.is_first_col()
+        ax.set_ylabel(label, visible=is_leftmost)
+        ax.tick_params(labelleft=is_leftmost)
 
 
 def panel(figure: Figure, index: int) -> Figure:
@@ -104,6 +118,8 @@ def panel(figure: Figure, index: int) -> Figure:
         if ax is not kept:
             ax.remove()
     kept.set_subplotspec(figure.add_gridspec()[0])
+    kept.yaxis.label.set_visible(True)  # which `share_y` may have hidden
+    kept.tick_params(labelleft=True)
     legend_height = sum(box.get_window_extent().height for box in figure.legends) / figure.dpi
     figure.set_figheight(0.55 * figure.get_figwidth() + 0.7 + legend_height)
     return figure
@@ -123,35 +139,33 @@ def inches_wide(ax: Axes) -> float:
     return ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi
 
 
-def log_axis(ax: Axes, which: str, ticks: Sequence[float] | None = None) -> None:
+def log_axis(ax: Axes, which: str, ticks: Sequence[float] = ()) -> None:
     """Make axis "x" or "y" logarithmic, after plotting. A short range gets plain numbers, not powers."""
     if not np.isfinite(getattr(ax.dataLim, f"interval{which}")).all():  # every run diverged
         ax.set(**{f"{which}lim": (1, 10)})
     ax.set(**{f"{which}scale": "log"})
-    axis = ax.xaxis if which == "x" else ax.yaxis
+    axis = getattr(ax, f"{which}axis")
+    axis.minorticks_off()
     low, high = axis.get_view_interval()
-    axis.set_minor_formatter(NullFormatter())
-    if ticks is not None:
-        axis.set_ticks(ticks, [f"{tick:g}" for tick in ticks])
-        axis.set_ticks([], minor=True)
-    elif high < 50 * low:
-        if high > 4 * low:
-            axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-        elif high > 2 * low:
-            axis.set_major_locator(LogLocator(subs=(1, 1.5, 2, 3, 4, 5, 7)))
-        else:
-            axis.set_major_locator(MaxNLocator(5, steps=(1, 2, 5)))
-        axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    if not ticks and high > 50 * low:
+        axis.set_major_locator(LogLocator(numticks=4))
+        return
+    axis.set_major_formatter("{x:g}")
+    if ticks:
+        axis.set_major_locator(FixedLocator(ticks))
+    elif high > 5 * low:
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     else:
-        axis.set_major_locator(LogLocator(numticks=5))
-        axis.set_ticks([], minor=True)
+        axis.set_major_locator(MaxNLocator(5, steps=(1, 2, 5)))
 
 
 def band(ax: Axes, x: Any, seeds: Any, **options: Any) -> None:
     """The mean of each row of `seeds`, shaded from the lowest seed to the highest. NaNs are left out."""
     seeds = np.ma.masked_invalid(np.asarray(seeds, float))
     ax.plot(x, seeds.mean(axis=1), **options)
-    ax.fill_between(x, seeds.min(axis=1), seeds.max(axis=1), color=options["color"], alpha=0.18, linewidth=0)
+    # A band at one x has no area, so there its edge shows the range.
+    edge = 3 if len(x) == 1 else 0
+    ax.fill_between(x, seeds.min(axis=1), seeds.max(axis=1), color=options["color"], alpha=0.2, lw=edge)
 
 
 def draw_interval(ax: Axes, sample: Sample, y: float, **style: Any) -> None:
@@ -160,17 +174,16 @@ def draw_interval(ax: Axes, sample: Sample, y: float, **style: Any) -> None:
     points[~np.isfinite(points)] = np.nan
     mean, low, high = np.exp(points.clip(-50, 50)) if sample.logs else points
     ax.plot([low, high], [y, y], color=style["color"], linewidth=0.9)
-    style["linestyle"] = ""
-    ax.plot(mean, y, **style)
+    ax.plot(mean, y, linestyle="", **style)
 
 
-def legend(figure: Figure, title: str | None = None) -> None:
+def legend(figure: Figure, title: str = "") -> None:
     """One legend above the panels, in z-order and in as few rows as fit. No text of it is mathematics."""
     lines = [line for ax in figure.axes for line in ax.get_legend_handles_labels()[0]]
     entries = {str(line.get_label()): line for line in sorted(lines, key=lambda line: line.zorder)}
     if not entries:
         return
-    title = wrapped(title or "", figure.get_figwidth())
+    title = wrapped(title, figure.get_figwidth())
     for rows in range(1, len(entries) + 1):
         columns = math.ceil(len(entries) / rows)
         figure.legends.clear()
@@ -180,8 +193,6 @@ def legend(figure: Figure, title: str | None = None) -> None:
         size = box.get_window_extent()
         if size.width <= figure.bbox.width:
             break
-    for handle in box.get_lines():
-        handle.set_markersize(max(3.5, handle.get_markersize()))
     figure.set_figheight(min(figure.get_figheight() + size.height / figure.dpi, MAX_HEIGHT))
 
 

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 from matplotlib.figure import Figure
 
 from experiments.runner import ledger
@@ -79,15 +78,13 @@ def costs(studies: list[tuple[str, list[Json]]], width: float) -> Figure:
     """Each network's path V against its additive V, with a panel for each title and its runs."""
     figure, axes = _style.panels(width, 1, len(studies), 1.75)
     depths = sorted({row["depth"] for _, rows in studies for row in rows})
-    # Depth 1 is a control. It comes last, so that the others keep their colours.
-    depths.sort(key=lambda depth: depth == 1)
     for ax, (title, rows) in zip(axes, studies, strict=True):
+        # A constant network has no meaningful cost, and a test run repeats a run of the sweep.
+        rows = [row for row in rows if row["status"] == "ok" and row.get("part") != "test"]
         for i, depth in enumerate(depths):
-            shown = [row for row in rows if row["depth"] == depth and _has_costs_to_show(row)]
-            additive = np.array([row["V_additive"] for row in shown])
-            path = np.array([row["V_path"] for row in shown])
-            label = f"depth {depth}"
-            ax.plot(additive, path, ls="", markersize=2, markeredgewidth=0, label=label, **_style.look(i))
+            shown = [row for row in rows if row["depth"] == depth and row.get("V_additive")]
+            dots = _style.look(i, linestyle="", markersize=1.5, label=f"depth {depth}")
+            ax.plot([row["V_additive"] for row in shown], [row["V_path"] for row in shown], **dots)
         _style.log_axis(ax, "x")
         _style.log_axis(ax, "y")
         ax.plot(ax.get_xlim(), ax.get_xlim(), "k", linewidth=0.6, scalex=False, scaley=False, label="equal")
@@ -95,13 +92,6 @@ def costs(studies: list[tuple[str, list[Json]]], width: float) -> Figure:
         ax.set(xlabel="additive V", ylabel="path V")
     _style.legend(figure)
     return figure
-
-
-def _has_costs_to_show(row: Json) -> bool:
-    """A constant network has no meaningful cost, and a test run repeats a run of the sweep."""
-    if row["status"] != "ok" or row.get("part") == "test":
-        return False
-    return bool(row.get("V_additive") and row.get("V_path"))
 
 
 def texts(reports: dict[str, Report], width: float = _style.WIDTH) -> dict[str, str]:

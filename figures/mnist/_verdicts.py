@@ -1,7 +1,6 @@
 """The image study's claims, and the verdicts on them. docs/experiments.md states these rules."""
 
 from collections.abc import Callable
-from enum import StrEnum
 from functools import partial
 from itertools import product
 from typing import NamedTuple
@@ -23,7 +22,7 @@ class Criterion(NamedTuple):
     """A statement about the additive penalty against L2. It holds if all of its parts do."""
 
     label: str
-    at: str  # one of `COMPARISONS`
+    at: str  # "best" or "matched"
     parts: dict[str, Callable[[Sample], Claim]]  # what it claims of each metric. Tables show the first.
 
 
@@ -46,15 +45,6 @@ PRIMARY = {
 }
 
 
-class Outcome(StrEnum):
-    """What the original rule concludes."""
-
-    POSITIVE = "positive"
-    NEGATIVE = "negative"
-    MIXED = "mixed"
-    NONE = "no verdict"
-
-
 def rule_verdicts(results: Results) -> dict[str, Verdict]:
     """The verdict on each criterion of the original rule, Holm-corrected as one family."""
     family: dict[str, list[Claim]] = {name: [] for name in ORIGINAL_RULE}
@@ -65,17 +55,15 @@ def rule_verdicts(results: Results) -> dict[str, Verdict]:
     return judge(family, family)
 
 
-def outcome(verdicts: dict[str, Verdict]) -> Outcome:
+def outcome(verdicts: dict[str, Verdict]) -> str:
     """Any one benefit makes the result positive. Underfitting makes it negative, and so does no benefit."""
     benefits = [verdicts[name] for name in ORIGINAL_RULE if name != "underfit"]
     underfitting = verdicts["underfit"] == Verdict.SUPPORTED
     if Verdict.SUPPORTED in benefits:
-        return Outcome.MIXED if underfitting else Outcome.POSITIVE
-    if underfitting:
-        return Outcome.NEGATIVE
-    if Verdict.NONE in benefits or Verdict.UNMATCHED in benefits:
-        return Outcome.NONE  # a benefit that could not be judged may yet exist
-    return Outcome.NEGATIVE
+        return "mixed" if underfitting else "positive"
+    if not underfitting and (Verdict.NONE in benefits or Verdict.UNMATCHED in benefits):
+        return Verdict.NONE  # a benefit that could not be judged may yet exist
+    return "negative"
 
 
 def best_baseline(results: Results) -> str:
@@ -121,8 +109,8 @@ def gain_verdicts(results: Results) -> dict[Pair[str], Verdict]:
     methods = results.protocol.compared
     metric = final_metric(results)
     controls = [Pair(metric, "none_identity", "none")]
-    for arm, control in product(methods, ("l2_identity", "none_identity")):
+    for arm in methods:
         if unregularised(arm) == "none_identity":
-            controls.append(Pair(metric, arm, control))
+            controls += [Pair(metric, arm, "l2_identity"), Pair(metric, arm, "none_identity")]
     primary = list(primary_pairs(results).values())
     return compare({metric: methods}, partial(gain, results), primary, controls, lambda _: "l2")

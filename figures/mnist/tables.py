@@ -12,18 +12,7 @@ from .._report import Number, Report, Value, named, out_of
 from .._statistics import MIN_SAMPLE
 from . import _verdicts
 from ._verdicts import MARGIN, ORIGINAL_RULE
-from .analysis import (
-    BASELINES,
-    COMPARISONS,
-    LOGGED,
-    METRICS,
-    Results,
-    Scores,
-    data_name,
-    label,
-    pooled,
-    unmasked_mean,
-)
+from .analysis import BASELINES, LOGGED, ROW, Results, Scores, data_name, label, pooled, unmasked_mean
 
 HEADINGS = {
     "train_error": "train %",
@@ -42,13 +31,16 @@ def analyse(study: Study) -> Report:
     results = Results(study)
     protocol = results.protocol
     report = Report(f"{data_name(protocol)}\n{protocol.steps:,} steps")
-    for name in ("steps", "batch_size", "train_size", "val_size", "probe_size", "lr"):
-        report.quote(name, getattr(protocol, name))
+    report.quote_settings(protocol)
     report.quote("data", data_name(protocol))
     report.quote("seeds", len(protocol.seeds))
     report.quote("label_noise", 100 * protocol.label_noise)
-    for add_table in (sweep_table, best_table, contrast_table, rule_table, gain_table):
-        add_table(results, report)
+    sweep_table(results, report)
+    best_table(results, report)
+    contrast_table(results, report)
+    if "l2" in results.baselines:
+        rule_table(results, report)
+    gain_table(results, report)
     for table in report.tables:
         table.title += f" ({data_name(protocol)})"
     return report
@@ -71,22 +63,22 @@ def sweep_table(results: Results, report: Report) -> None:
     """Every method at every strength that some architecture ran."""
     rows = []
     for arm in results.protocol.compared:
-        for strength in sorted({one for cell in results.cells for one in results.strengths(cell, arm)}):
-            cells = [cell for cell in results.cells if strength in results.strengths(cell, arm)]
+        for strength in sorted({one for cell in results.cells for one in results.scores[cell, arm]}):
+            cells = [cell for cell in results.cells if strength in results.scores[cell, arm]]
             key = f"sweep/{arm}/{strength:g}"
-            row: list[Value] = [label(arm), strength or "", len(cells)]
-            for metric in HEADINGS:
-                values = results.without_failures(cells, arm, strength, metric)
-                row.append(report.quote(f"{key}/{metric}", mean(values, metric)))
-            failed = sum(results.failed(cell, arm, strength).sum() for cell in cells)
-            rows.append([*row, report.quote(f"{key}/failed", int(failed))])
+            means = {one: mean(results.without_failures(cells, arm, strength, one), one) for one in HEADINGS}
+            values = report.quote_each(key, means | {"failed": results.failures(cells, arm, strength)})
+            rows.append([label(arm), strength or "", len(cells), *values])
 
             if arm != "none" and "none" in results.protocol.arms:
-                against_none = results.against_none(cells, arm, strength)
-                report.quote(f"{key}/gap", pooled(against_none, "val_error").estimate())
+                # Here a collapsed run counts at the values that it has.
+                scores = results.scores
+                gaps = [scores[cell, arm][strength] - scores[cell, "none"][0] for cell in cells]
+                report.quote(f"{key}/gap", pooled(gaps, "val_error").estimate())
                 parts = ORIGINAL_RULE["underfit"].parts.items()
-                verdicts = [claim(pooled(against_none, metric)).verdict() for metric, claim in parts]
-                report.quote(f"{key}/underfits", all_of(verdicts))
+                report.quote(
+                    f"{key}/underfits", all_of([claim(pooled(gaps, one)).verdict() for one, claim in parts])
+                )
     header = ["method", "strength", "count", *HEADINGS.values(), "failed"]
     note = (
         f"%: error. Count: the architectures that ran this strength. {ARCHITECTURE} "
@@ -98,7 +90,7 @@ def sweep_table(results: Results, report: Report) -> None:
 
 def best_entry(results: Results, cell: Cell, arm: str) -> Number:
     """The validation error at the best strength, with that strength in brackets."""
-    error = mean(results.at_best(cell, arm)["val_error"], "val_error")
+    error = mean(results.at_best(cell, arm)[ROW["val_error"]], "val_error")
     strength = results.best(cell, arm)
     star = "*" if results.at_open_edge(cell, arm) else ""
     return error._replace(suffix=f" ({strength:g}{star})") if strength else error
@@ -109,12 +101,11 @@ def best_table(results: Results, report: Report) -> None:
     protocol = results.protocol
     arms = protocol.compared
     for arm in arms:
-        per_cell = [results.at_best(cell, arm) for cell in results.cells]
-        for metric in (*METRICS, "test_error"):
-            report.quote(f"best/{arm}/{metric}", mean(np.array([one[metric] for one in per_cell]), metric))
+        scores = np.array([results.at_best(cell, arm) for cell in results.cells])
+        for metric in (*HEADINGS, "test_error"):
+            report.quote(f"best/{arm}/{metric}", mean(scores[:, ROW[metric]], metric))
         strengths = [results.best(cell, arm) for cell in results.cells]
-        report.quote(f"best/{arm}/weakest", min(strengths))
-        report.quote(f"best/{arm}/strongest", max(strengths))
+        report.quote_each(f"best/{arm}", {"weakest": min(strengths), "strongest": max(strengths)})
     report.quote("open", sum(results.at_open_edge(cell, arm) for cell, arm in product(results.cells, arms)))
 
     rows: list[list[Value]] = []
@@ -146,12 +137,12 @@ def contrast_table(results: Results, report: Report) -> None:
     shown = HEADINGS | OTHER_VARIANCES
     del shown["val_loss"]
     rows = []
-    for arm, baseline, at in product(arms, BASELINES, COMPARISONS):
+    for arm, baseline, at in product(arms, BASELINES, ("best", "matched")):
         if EVERY_ARM[arm].cost and baseline in arms:
             differences = results.differences(arm, baseline, at)
-            key = f"{arm}-{baseline}/{at}"
-            report.quote(f"{key}/cells", out_of(len(differences), len(results.cells)))
-            effects = [report.quote(f"{key}/{metric}", effect(differences, metric)) for metric in shown]
+            effects = report.quote_each(
+                f"{arm}-{baseline}/{at}", {one: effect(differences, one) for one in shown}
+            )
             rows.append([f"{label(arm)} vs {label(baseline)}", f"{at} ({len(differences)})", *effects])
     note = (
         "Errors are differences in points, and the rest are ratios. The last two are other measures of "
@@ -161,38 +152,26 @@ def contrast_table(results: Results, report: Report) -> None:
     report.add_table("contrasts", title, ["methods", "at", *shown.values()], rows, left=2, notes=[note])
 
 
-def rule_columns(results: Results, report: Report, key: str) -> list[list[Value]]:
-    """An effect and a verdict for each criterion of the original rule, and then for the whole of it."""
-    verdicts = _verdicts.rule_verdicts(results)
-    differences = {at: results.differences("additive", "l2", at) for at in COMPARISONS}
-    rows = []
-    for name, (_, at, parts) in ORIGINAL_RULE.items():
-        size = report.quote(f"{key}/{name}/effect", effect(differences[at], next(iter(parts))))
-        rows.append([size, report.quote(f"{key}/{name}", verdicts[name])])
-    report.quote(f"{key}/error/best", effect(differences["best"], "val_error"))
-    matched = out_of(len(differences["matched"]), len(results.cells))
-    return [
-        *rows,
-        [report.quote(f"{key}/cells", matched), report.quote(f"{key}/outcome", _verdicts.outcome(verdicts))],
-    ]
-
-
 def rule_table(results: Results, report: Report) -> None:
     """The original rule, judged on the original grid and again on every λ that was run."""
-    if "l2" not in results.baselines:
-        return
     header = ["criterion", "at"]
-    rows: list[list[Value]] = [[criterion.label, criterion.at] for criterion in ORIGINAL_RULE.values()]
-    rows.append(["overall", "matched"])
-    grids = [
-        ("rule/proposed", "on the original grid", results.on_original_grid()),
-        ("rule/fine", "on every λ that was run", results),
-    ]
-    for key, heading, on_grid in grids:
-        if on_grid is not None:
-            header += [heading, "verdict"]
-            for row, columns in zip(rows, rule_columns(on_grid, report, key), strict=True):
-                row += columns
+    rows: dict[str, list[Value]] = {name: [one.label, one.at] for name, one in ORIGINAL_RULE.items()}
+    overall: list[Value] = ["overall", "matched"]
+
+    def add_columns(key: str, heading: str, on_grid: Results) -> None:
+        header.extend([heading, "verdict"])
+        verdicts = _verdicts.rule_verdicts(on_grid)
+        differences = {at: on_grid.differences("additive", "l2", at) for at in ("best", "matched")}
+        for name, (_, at, parts) in ORIGINAL_RULE.items():
+            size = effect(differences[at], next(iter(parts)))
+            rows[name] += report.quote_each(key, {f"{name}/effect": size, name: verdicts[name]})
+        matched = out_of(len(differences["matched"]), len(results.cells))
+        overall.extend(report.quote_each(key, {"cells": matched, "outcome": _verdicts.outcome(verdicts)}))
+        report.quote(f"{key}/error/best", effect(differences["best"], "val_error"))
+
+    if results.has_original_grid:
+        add_columns("rule/proposed", "on the original grid", results.on_original_grid())
+    add_columns("rule/fine", "on every λ that was run", results)
     notes = [
         "Any of the first three makes the result positive. Verdicts are Holm-corrected for each grid.",
         f"Errors count as equal within {MARGIN:g} points. "
@@ -201,7 +180,7 @@ def rule_table(results: Results, report: Report) -> None:
         "Matching regularises the method with the lower loss past its best, which can favour the worse one.",
     ]
     title = "Does the additive penalty beat L2, by the original rule?"
-    report.add_table("rule", title, header, rows, left=2, notes=notes, together=2)
+    report.add_table("rule", title, header, [*rows.values(), overall], left=2, notes=notes, together=2)
 
 
 def gain_table(results: Results, report: Report) -> None:

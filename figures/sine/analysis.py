@@ -1,11 +1,13 @@
 """From the sine study's runs to k_max, the largest frequency learned, and to ratios of it.
 
 Everything is a Sample of logarithms, with one value for each seed, so a difference is the log of a ratio.
+The depth ratio ρ is k_max of the deepest networks, divided by that of the shallowest.
 docs/experiments.md states these rules.
 """
 
 import math
-from typing import Any, NamedTuple
+from collections import defaultdict
+from typing import Any
 
 import numpy as np
 from scipy.optimize import brentq
@@ -17,17 +19,8 @@ from experiments.studies import Json, Run, Study
 from .._statistics import Sample, average
 
 SHORTFALL = 0.98  # A deep network that keeps less of a shallower one's k_max was badly optimised.
+NO_BUDGET = ("free", "additive", 0, "relu")  # the search in which nothing limits V
 AT_FIXED_K = ("sweep", "witness", "rival")  # the parts whose runs belong to no search for k_max
-
-
-class Search(NamedTuple):
-    """The settings of one search for k_max, apart from the seed."""
-
-    part: str
-    cost: str
-    budget: float
-    activation: str
-    depth: int
 
 
 def log_k_max_bounds(r2: R2ByK) -> tuple[float, float]:
@@ -72,66 +65,45 @@ def load_settings(**stored: Any) -> SineSettings:
 
 
 class Results:
-    """A sine study's runs, and the k_max that they show."""
+    """A sine study's runs, and the k_max that they show.
+
+    `k_max[part, cost, budget, activation, depth]` is log k_max, for each search that was run.
+    """
 
     def __init__(self, study: Study) -> None:
         self.protocol = SineProtocol.load(study.config)
-        self.runs = study.runs(load_settings)
-        self.searches: dict[Search, dict[int, R2ByK]] = {}  # the R² values of each search, by seed
-        for settings, result in self.runs:
-            if settings.part in AT_FIXED_K:
-                continue
-            search = Search(
-                settings.part, settings.cost, settings.strength, settings.activation, settings.depth
-            )
-            seed = settings.seed if isinstance(settings, NetworkSettings) else 0
-            by_seed = self.searches.setdefault(search, {})
-            by_seed.setdefault(seed, {})[settings.k] = result["r2"]
-        for by_seed in self.searches.values():
-            if any(next_k(r2, self.protocol) is not None for r2 in by_seed.values()):
+        self.runs: dict[str, list[Run[SineSettings]]] = defaultdict(list)  # by part
+        searches: dict[tuple, dict[int, R2ByK]] = defaultdict(dict)  # the R² values, by seed
+        for run in study.runs(load_settings):
+            one = run.settings
+            self.runs[one.part].append(run)
+            if one.part not in AT_FIXED_K:
+                by_seed = searches[one.part, one.cost, one.strength, one.activation, one.depth]
+                by_seed.setdefault(getattr(one, "seed", 0), {})[one.k] = run.result["r2"]
+
+        self.k_max = {}
+        for search, by_seed in sorted(searches.items()):
+            if any(next_k(r2, self.protocol) for r2 in by_seed.values()):
                 raise LookupError("a search for k_max stops short")
+            low, high = np.transpose([log_k_max_bounds(by_seed[seed]) for seed in sorted(by_seed)])
+            self.k_max[search] = Sample(low, high, logs=True)
 
-    def log_k_max(self, part: str, cost: str, budget: float, activation: str, depth: int) -> Sample:
-        by_seed = self.searches[Search(part, cost, budget, activation, depth)]
-        bounds = [log_k_max_bounds(by_seed[seed]) for seed in sorted(by_seed)]
-        low, high = np.transpose(bounds)
-        return Sample(low, high, logs=True)
+    def by_depth(self, *search: str | float) -> dict[float, Sample]:
+        """log k_max of a part, cost, budget and activation, at each depth that was run."""
+        return {key[-1]: logs for key, logs in self.k_max.items() if key[:-1] == search}
 
-    def by_depth(self, part: str, cost: str, budget: float, activation: str) -> dict[float, Sample]:
-        """log k_max at each of the protocol's depths at which these settings were run."""
-        found: dict[float, Sample] = {}
-        for depth in self.protocol.depths:
-            search = Search(part, cost, budget, activation, depth)
-            if search in self.searches:
-                found[depth] = self.log_k_max(*search)
-        return found
+    def depth_ratio(self, cost: str, activation: str, budget: float = 0, part: str = "budget") -> Sample:
+        """log ρ at one budget, or else averaged over all of the cost's."""
+        depths = self.protocol.depths
+        ratios = []
+        for V in [budget] if budget else self.protocol.budgets(cost):
+            by_depth = self.by_depth(part, cost, V, activation)
+            ratios.append(by_depth[depths[-1]] - by_depth[depths[0]])
+        return average(ratios)
 
-    def without_budget(self, depth: int) -> Sample:
-        """log k_max of ReLU when nothing limits V."""
-        return self.log_k_max("free", "additive", 0.0, "relu", depth)
-
-    def depth_ratio(self, part: str, cost: str, budget: float, activation: str, depth: int) -> Sample:
-        """The log of k_max at this depth, divided by k_max at the protocol's smallest depth."""
-        deep = self.log_k_max(part, cost, budget, activation, depth)
-        shallow = self.log_k_max(part, cost, budget, activation, self.protocol.depths[0])
-        return deep - shallow
-
-    def ratio_over_relus(self, part: str, cost: str, budget: float, activation: str) -> Sample:
-        """The log of the deepest networks' depth ratio, divided by ReLU's."""
-        deepest = self.protocol.depths[-1]
-        own = self.depth_ratio(part, cost, budget, activation, deepest)
-        relus = self.depth_ratio("budget", cost, budget, "relu", deepest)
-        return own - relus
-
-    def mean_depth_ratio(self, cost: str, activation: str, depth: int) -> Sample:
-        """`depth_ratio`, averaged over the cost's budgets."""
-        budgets = self.protocol.budgets(cost)
-        return average([self.depth_ratio("budget", cost, budget, activation, depth) for budget in budgets])
-
-    def mean_ratio_over_relus(self, cost: str, activation: str) -> Sample:
-        """`ratio_over_relus`, averaged over the cost's budgets."""
-        budgets = self.protocol.budgets(cost)
-        return average([self.ratio_over_relus("budget", cost, budget, activation) for budget in budgets])
+    def over_relus(self, cost: str, activation: str, budget: float = 0, part: str = "budget") -> Sample:
+        """The log of ρ divided by ReLU's."""
+        return self.depth_ratio(cost, activation, budget, part) - self.depth_ratio(cost, "relu", budget)
 
     def path_budgets_run(self) -> dict[tuple[str, str], list[float]]:
         """The path budgets of each part and activation, with the controls on slope last."""
@@ -140,17 +112,10 @@ class Results:
             found.setdefault((part, SLOPES[part]), []).append(budget)
         return found
 
-    def runs_of(self, part: str) -> list[Run[SineSettings]]:
-        return [run for run in self.runs if run.settings.part == part]
-
     def learned(self, cost: str) -> list[Run[SineSettings]]:
         """The runs at a budget under this cost that learned their target."""
-        found = []
-        for run in self.runs_of("budget"):
-            r2 = run.result["r2"]
-            if run.settings.cost == cost and r2 is not None and r2 >= LEARNED:
-                found.append(run)
-        return found
+        runs = self.runs["budget"]
+        return [run for run in runs if run.settings.cost == cost and (run.result["r2"] or 0) >= LEARNED]
 
     def badly_optimised(self, cost: str, budget: float, activation: str, depth: int) -> bool:
         """Whether k_max at this depth is surely below that at a smaller depth.
@@ -160,8 +125,5 @@ class Results:
         """
         by_depth = self.by_depth("budget", cost, budget, activation)
         _, at_most = by_depth[depth].mean
-        for other_depth, other in by_depth.items():
-            other_at_least, _ = other.mean
-            if other_depth < depth and at_most < other_at_least + math.log(SHORTFALL):
-                return True
-        return False
+        at_least = [logs.mean[0] for other, logs in by_depth.items() if other < depth]
+        return any(at_most < one + math.log(SHORTFALL) for one in at_least)

@@ -15,21 +15,10 @@ from experiments.studies import Json, Study
 
 from .._report import named
 from .._style import GREY, band, legend, log_axis, look, panels, set_title
-from ._panels import (
-    K_MAX,
-    Line,
-    draw_ceiling,
-    draw_lines,
-    log_x_axis,
-    name_places,
-    shade_untried,
-    share_k_max_axis,
-)
-from .analysis import Results, least_path_cost
+from ._panels import K_MAX, Line, draw_ceiling, draw_lines, k_max_axis, label_x_axis
+from .analysis import NO_BUDGET, Results, least_path_cost
 
 PALE = "#BBBBBB"
-TARGET: dict[str, Any] = {"color": PALE, "linewidth": 2.2, "label": "target"}
-CONTROL_NAMES = {"steep": "steeper ReLU", "gentle": "gentler GELU"}
 
 
 def draw(study: Study, width: float) -> dict[str, Figure]:
@@ -45,69 +34,49 @@ def draw(study: Study, width: float) -> dict[str, Figure]:
         figures["amplitudes"] = amplitudes(results, width)
     if results.protocol.witness_k:
         figures["witness"] = rescaling(results, width)
+    for figure in figures.values():
+        legend(figure, results.protocol.target)
     return figures
 
 
 def k_max_by_depth(results: Results, width: float) -> Figure:
     """The figure to start with: k_max against depth, at each cost's smallest budget.
 
-    With several path budgets, a third panel shows how the difference from ReLU changes with the budget.
+    With several path budgets, a third panel shows each depth ratio divided by ReLU's.
     """
     protocol = results.protocol
-    has_third_panel = (
-        "relu" in protocol.activations and min(len(protocol.depths), len(protocol.path_budgets)) > 1
-    )
+    depths = protocol.depths
+    has_third_panel = "relu" in protocol.activations and min(len(depths), len(protocol.path_budgets)) > 1
     figure, axes = panels(width, 1, 3 if has_third_panel else 2, 2.0)
+    budgets_run = results.path_budgets_run()
+    styles = {}
+    for i, (part, activation) in enumerate(budgets_run):
+        styles[part, activation] = look(i, label=named(activation))
+        if part in SLOPES:
+            styles[part, activation] |= {"label": f"control: {named(activation)}", "linestyle": ":"}
 
     for ax, cost in zip(axes[:2], COSTS, strict=True):
-        budget = protocol.budgets(cost)[0]
+        V = protocol.budgets(cost)[0]
         lines = []
-        for part, activation, label, style in activation_looks(results):
-            logs = results.by_depth(part, cost, budget, activation)
-            if part == "budget" and activation == "relu" and cost == "path":
-                logs = {1: results.log_k_max("shallow", cost, budget, activation, 1), **logs}
-            if logs:
-                lines.append(Line(label, style, logs))
-        draw_lines(ax, lines, "depth")
+        for (part, activation), style in styles.items():
+            depth_1 = results.by_depth("shallow", cost, V, activation)
+            lines.append(Line(style, depth_1 | results.by_depth(part, cost, V, activation)))
+        draw_lines(ax, lines, "depth", f"{cost} V held at {V:g}")
         if cost == "path" and not protocol.target:
-            draw_ceiling(ax, [budget])
-        share_k_max_axis([ax], f"largest frequency\nlearned, {K_MAX}")
-        shade_untried(ax, protocol.ks[-1])
-
-        ax.set_title(f"{cost} V held at {budget:g}")
+            draw_ceiling(ax, [V])
+        k_max_axis([ax], f"largest frequency\nlearned, {K_MAX}")
+        if protocol.ks[-1] < ax.get_ylim()[1]:  # A line that ends flat there would look like saturation.
+            ax.axhline(protocol.ks[-1], color=GREY, linewidth=0.5, zorder=3, label="highest k tried")
 
     if has_third_panel:
-        draw_ratios_over_relus(axes[2], results)
-    legend(figure, protocol.target or None)
+        axes[2].axhline(1, color=styles.pop(("budget", "relu"))["color"])
+        lines = []
+        for (part, activation), style in styles.items():
+            logs = {V: results.over_relus("path", activation, V, part) for V in budgets_run[part, activation]}
+            lines.append(Line(style, logs))
+        draw_lines(axes[2], lines, "path V", f"depth {depths[0]} to {depths[-1]}")
+        axes[2].set_ylabel("depth ratio ρ,\ndivided by ReLU's")
     return figure
-
-
-def activation_looks(results: Results) -> list[tuple[str, str, str, dict[str, Any]]]:
-    """The part, activation, label and style of each line. The controls on slope are dotted."""
-    looks = []
-    for i, (part, activation) in enumerate(results.path_budgets_run()):
-        if part == "budget":
-            looks.append((part, activation, named(activation), look(i)))
-        else:
-            label = f"{CONTROL_NAMES[part]}: {named(activation)}"
-            looks.append((part, activation, label, look(i) | {"linestyle": ":"}))
-    return looks
-
-
-def draw_ratios_over_relus(ax: Axes, results: Results) -> None:
-    """Each activation's depth ratio divided by ReLU's, against the path budget."""
-    protocol = results.protocol
-    lines = []
-    for part, activation, label, style in activation_looks(results):
-        if activation == "relu":
-            ax.axhline(1, color=style["color"], zorder=1)
-            continue
-        budgets = results.path_budgets_run()[part, activation]
-        logs = {budget: results.ratio_over_relus(part, "path", budget, activation) for budget in budgets}
-        lines.append(Line(label, style, logs))
-    draw_lines(ax, lines, "path V")
-    ax.set_title(f"depth {protocol.depths[0]} to {protocol.depths[-1]}")
-    ax.set_ylabel("depth ratio ρ,\ndivided by ReLU's")
 
 
 def k_max_by_budget(results: Results, width: float) -> Figure:
@@ -119,17 +88,13 @@ def k_max_by_budget(results: Results, width: float) -> Figure:
         budgets = protocol.budgets(cost)
         lines = []
         for i, depth in enumerate(protocol.depths):
-            logs = {
-                budget: results.log_k_max("budget", cost, budget, activation, depth) for budget in budgets
-            }
-            lines.append(Line(f"depth {depth}", look(i), logs))
-        draw_lines(ax, lines, f"{cost} V")
+            logs = {V: results.k_max["budget", cost, V, activation, depth] for V in budgets}
+            lines.append(Line(look(i, label=f"depth {depth}"), logs))
+        draw_lines(ax, lines, f"{cost} V", f"{named(activation)}, {cost} cost")
         if cost == "path" and not protocol.target:
             draw_ceiling(ax, budgets)
-        ax.set_title(f"{named(activation)}, {cost} cost")
-    share_k_max_axis(axes[:columns])
-    share_k_max_axis(axes[columns:])
-    legend(figure, protocol.target or None)
+    k_max_axis(axes[:columns])
+    k_max_axis(axes[columns:])
     return figure
 
 
@@ -139,34 +104,28 @@ def controls(results: Results, width: float) -> Figure:
     height = 1.7 if len(protocol.depths) > 1 else 2.3  # With one depth, the lines' names stand below them.
     figure, axes = panels(width, 1, 3, height)
 
-    budgets = protocol.path_budgets
-    optimum = {budget: results.log_k_max("convex", "path", budget, "relu", 1) for budget in budgets}
-    trained = {budget: results.log_k_max("shallow", "path", budget, "relu", 1) for budget in budgets}
-    broad = {"color": PALE, "linewidth": 4, "marker": "o", "markersize": 5}
-    draw_lines(axes[0], [Line("best possible", broad, optimum), Line("trained", look(0), trained)], "path V")
-    if not protocol.target:
-        draw_ceiling(axes[0], budgets)
-    axes[0].set_title("ReLU, depth 1")
+    best = look(0, label="best possible", color=PALE, linewidth=4, markersize=5)
+    lines = []
+    for part, style in {"convex": best, "shallow": look(0, label="trained")}.items():
+        logs = {V: results.k_max[part, "path", V, "relu", 1] for V in protocol.path_budgets}
+        lines.append(Line(style, logs))
+    draw_lines(axes[0], lines, "path V", "ReLU, depth 1")
 
-    shown = [("budget", "relu", "trained"), ("doubled", "relu", "2× steps")]
-    shown += [(part, activation, named(activation)) for part, activation in SLOPES.items()]
-    without_budget = results.by_depth("free", "additive", 0.0, "relu")
     for ax, cost in zip(axes[1:], COSTS, strict=True):
-        budget = protocol.budgets(cost)[-1]
-        lines = []
-        for i, (part, activation, label) in enumerate(shown):
-            logs = results.by_depth(part, cost, budget, activation)
-            if logs:
-                lines.append(Line(label, look(i), logs))
-        lines.append(Line("no budget", look(len(shown)), without_budget))
-        draw_lines(ax, lines, "depth")
-        if cost == "path" and not protocol.target:
-            draw_ceiling(ax, [budget])
-        ax.set_title(f"ReLU, {cost} V = {budget:g}")
+        V = protocol.budgets(cost)[-1]
+        searches = {"trained": ("budget", cost, V, "relu"), "2× steps": ("doubled", cost, V, "relu")}
+        searches |= {named(activation): (part, cost, V, activation) for part, activation in SLOPES.items()}
+        searches["no budget"] = NO_BUDGET
+        lines = [
+            Line(look(i, label=label), results.by_depth(*searches[label])) for i, label in enumerate(searches)
+        ]
+        draw_lines(ax, lines, "depth", f"ReLU, {cost} V = {V:g}")
 
-    share_k_max_axis(axes[:1])
-    share_k_max_axis(axes[1:])
-    legend(figure, protocol.target or None)
+    if not protocol.target:
+        draw_ceiling(axes[0], protocol.path_budgets)
+        draw_ceiling(axes[2], protocol.path_budgets[-1:])
+    k_max_axis(axes[:1])
+    k_max_axis(axes[1:])
     return figure
 
 
@@ -177,52 +136,36 @@ def fits(results: Results, width: float) -> Figure:
     columns += [("path", activation) for activation in protocol.activations[:2]]
     figure, axes = panels(width, 2, len(columns), 1.3)
     for column, (cost, activation) in enumerate(columns):
-        curves = axes[column]
-        spectra = axes[len(columns) + column]
-        budget = protocol.budgets(cost)[-1]
-        k, by_depth = fits_to_show(results, cost, budget, activation)
-        size = draw_target(curves, k, by_depth[protocol.depths[0]])
+        curves, spectra = axes[column :: len(columns)]
+        V = protocol.budgets(cost)[-1]
+        runs: dict[tuple[float, int], Json] = {}  # the first seed's, by k and depth
+        for one, result in results.runs["budget"]:
+            is_first_seed = isinstance(one, NetworkSettings) and one.seed == protocol.seeds[0]
+            if is_first_seed and (one.cost, one.strength, one.activation) == (cost, V, activation):
+                runs[one.k, one.depth] = result
+        k = max(k for k in protocol.ks[:3] if (k, protocol.depths[0]) in runs)
+        size = draw_target(curves, k, runs[k, protocol.depths[0]])
         for i, depth in enumerate(protocol.depths):
-            result = by_depth.get(depth, {})
-            if "curve" not in result:  # This depth diverged, or its search never tried this k.
-                continue
-            draw_curve(curves, result["curve"], color=look(i)["color"], linewidth=0.8)
-            up_to_4k = result["spectrum"][: round(8 * k) + 1]
-            frequencies = np.arange(len(up_to_4k)) / 2
-            shown = np.maximum(up_to_4k, 1e-4 * size)  # A logarithmic axis cannot show 0.
-            spectra.plot(frequencies, shown, linewidth=0.6, markersize=2, label=f"depth {depth}", **look(i))
-        curves.set_title(f"{named(activation)}, {cost} V = {budget:g}")
-        curves.set(xlabel="x", ylabel=f"f(x), at k = {k:g}", xticks=[-1, 0, 1])
+            result = runs.get((k, depth), {})
+            if "curve" in result:  # unless this depth diverged, or its search never tried this k
+                draw_curve(curves, result["curve"], color=look(i)["color"], linewidth=0.8)
+                # These go up to 4k in steps of 1/2. A logarithmic axis cannot show 0.
+                shown = np.maximum(result["spectrum"][: round(8 * k) + 1], 1e-4 * size)
+                style = look(i, label=f"depth {depth}", linewidth=0.6, markersize=2)
+                spectra.plot(np.arange(len(shown)) / 2, shown, **style)
+        curves.set_title(f"{named(activation)}, {cost} V = {V:g}")
         spectra.set(xlabel="frequency", ylabel="amplitude", ylim=(7e-5 * size, 2 * size))
-        spectra.set_xticks([0, k, 2 * k, 3 * k, 4 * k], [f"{multiple * k:g}" for multiple in range(5)])
+        spectra.set_xticks(k * np.arange(5))
         log_axis(spectra, "y")
         spectra.locator_params(axis="y", numticks=3)
-    legend(figure, protocol.target or None)
     return figure
-
-
-def fits_to_show(
-    results: Results, cost: str, budget: float, activation: str
-) -> tuple[float, dict[int, Json]]:
-    """A frequency, and the first seed's result there at each depth.
-
-    It is the largest of the protocol's first three frequencies that the shallowest network tried.
-    """
-    protocol = results.protocol
-    by_k: dict[float, dict[int, Json]] = defaultdict(dict)
-    for settings, result in results.runs_of("budget"):
-        is_first_seed = isinstance(settings, NetworkSettings) and settings.seed == protocol.seeds[0]
-        network = (settings.cost, settings.strength, settings.activation)
-        if is_first_seed and network == (cost, budget, activation):
-            by_k[settings.k][settings.depth] = result
-    k = max(k for k in protocol.ks[:3] if protocol.depths[0] in by_k[k])
-    return k, by_k[k]
 
 
 def draw_target(ax: Axes, k: float, result: Json) -> float:
     """Draw what a run was fitted to, and return its largest absolute value."""
     y = result["target_curve"] if "target_curve" in result else wave(k, curve_points(1024))
-    draw_curve(ax, y, **TARGET)
+    draw_curve(ax, y, color=PALE, linewidth=2.2, label="target")
+    ax.set(xlabel="x", ylabel=f"f(x), at k = {k:g}", xticks=[-1, 0, 1])
     return float(np.abs(y).max())
 
 
@@ -244,36 +187,26 @@ def rescaling(results: Results, width: float) -> Figure:
     budget = protocol.additive_budgets[0]
     learned = [run for run in results.learned("additive") if run.settings.strength == budget]
     learned_ks = sorted({settings.k for settings, _ in learned})
-    has_second_panel = len(learned_ks) > 1
-    figure, axes = panels(width, 1, 2 if has_second_panel else 1, 1.6)
+    figure, axes = panels(width, 1, 2 if len(learned_ks) > 1 else 1, 1.6)
 
-    rescaled = results.runs_of("witness")[0].result
-    trained = results.runs_of("rival")[0].result
-    draw_target(axes[0], protocol.witness_k, rescaled)
-    for result, label, colour in ((rescaled, "rescaled", "black"), (trained, "trained", look(3)["color"])):
-        if "curve" in result:
-            draw_curve(axes[0], result["curve"], color=colour, linewidth=0.8, label=label)
-    axes[0].set(xlabel="x", ylabel="f(x)", xticks=[-1, 0, 1])
+    draw_target(axes[0], protocol.witness_k, results.runs["witness"][0].result)
+    for part, label, colour in (("witness", "rescaled", "black"), ("rival", "trained", look(3)["color"])):
+        if curve := results.runs[part][0].result.get("curve"):
+            draw_curve(axes[0], curve, color=colour, linewidth=0.8, label=label)
     set_title(axes[0], f"ReLU, depth 2, additive V = {budget:g}")
 
-    if has_second_panel:
-        ax = axes[1]
+    for ax in axes[1:]:
         for i, depth in enumerate(protocol.depths):
             runs = [run for run in learned if run.settings.depth == depth]
             shift = 1.04 ** (i - 1)  # so that no depth hides another
-            ks = [settings.k * shift for settings, _ in runs]
-            path_costs = [result["V_path"] for _, result in runs]
-            dots: dict[str, Any] = look(i) | {"linestyle": "", "markersize": 2.5, "markeredgewidth": 0}
-            ax.plot(ks, path_costs, label=f"depth {depth}", **dots)
+            dots = look(i, label=f"depth {depth}", linestyle="", markersize=2)
+            ax.plot([run.settings.k * shift for run in runs], [run.result["V_path"] for run in runs], **dots)
         if not protocol.target:
-            between = np.geomspace(learned_ks[0], learned_ks[-1], 20)
-            ax.plot(between, [least_path_cost(k) for k in between], "k--", label="least for ReLU")
-        inner_ticks = [k for k in protocol.ks if learned_ks[0] < k < learned_ks[-1]]
-        log_x_axis(ax, [learned_ks[0], *inner_ticks, learned_ks[-1]])
+            ax.plot(learned_ks, [least_path_cost(k) for k in learned_ks], "k--", label="least for ReLU")
+        label_x_axis(ax, learned_ks, "frequency learned, k")
         log_axis(ax, "y")
-        ax.set(xlabel="frequency learned, k", ylabel="path V")
+        ax.set_ylabel("path V")
         set_title(ax, f"trained at additive V = {budget:g}")
-    legend(figure, protocol.target or None)
     return figure
 
 
@@ -287,47 +220,33 @@ def amplitudes(results: Results, width: float) -> Figure:
     ks = protocol.sweep_ks
     looks = regulariser_looks(protocol)
     found = defaultdict(list)
-    for settings, result in results.runs_of("sweep"):
+    for settings, result in results.runs["sweep"]:
         amplitude = result["amplitude"] if result["status"] == "ok" else np.nan
         found[settings.depth, settings.arm, settings.strength, settings.k].append(amplitude)
 
-    figure, axes = panels(width, 1, len(protocol.depths), 1.35 if len(ks) > 1 else 2.1)
+    figure, axes = panels(width, 1, len(protocol.depths), 1.35 if len(ks) > 1 else 2.25)
     for ax, depth in zip(axes, protocol.depths, strict=True):
-        failed_at: list[float] = []
         for place, ((arm, strength), style) in enumerate(looks.items()):
             by_k = np.array([found[depth, arm, strength, k] for k in ks])
             xs = np.array(ks if len(ks) > 1 else [place])
             band(ax, xs, by_k, **style)
-            if len(ks) == 1:  # A band has no width here, so a bar shows the range.
-                ax.vlines(place, np.fmin.reduce(by_k[0]), np.fmax.reduce(by_k[0]), color=style["color"])
-            failed_at.extend(xs[np.isnan(by_k).any(axis=1)])
-        if failed_at:
-            zeros = np.zeros(len(failed_at))
-            ax.plot(failed_at, zeros, "X", color="black", markersize=5, label="diverged or collapsed")
-        if len(ks) > 1:
-            log_x_axis(ax, ks)
-            ax.set(xlabel="target's k", ylabel="amplitude at k")
-        else:
-            name_places(ax, [style["label"] for style in looks.values()])
-            ax.set_ylabel(f"amplitude at k = {ks[0]:g}")
-        ax.set(title=f"depth {depth}", ylim=(-0.05, 1.1))
-    legend(figure)
+            for x in xs[np.isnan(by_k).any(axis=1)]:
+                ax.plot(x, 0, "kX", markersize=5, label="diverged or collapsed")
+        label_x_axis(ax, ks, "k", [style["label"] for style in looks.values()])
+        ax.set(title=f"depth {depth}", ylabel="amplitude at k", ylim=(-0.05, 1.1))
     return figure
 
 
 def regulariser_looks(protocol: SineProtocol) -> dict[tuple[str, float], dict[str, Any]]:
     """The style of each regulariser and strength. Only the additive V is in colour."""
     looks = {}
-    if "additive" in protocol.arms:
-        for i, lam in enumerate(protocol.strengths("additive")):
-            looks["additive", lam] = look(i) | {"label": f"λ = {lam:g}"}
-    others = [arm for arm in protocol.arms if arm != "additive"]
-    for arm, marker in zip(others, cycle("*x+1234")):
-        for strength in reversed(protocol.strengths(arm)):
-            label = f"{ARMS[arm].label} {strength:g}" if strength else ARMS[arm].label
-            style = {"label": label, "marker": marker, "markersize": 4, "linewidth": 0.7}
-            if strength == protocol.strengths(arm)[-1]:
-                looks[arm, strength] = style | {"color": "black", "linestyle": "--"}
+    for arm, marker in zip(protocol.arms, cycle("*1x+23")):
+        strengths = protocol.strengths(arm)
+        for i, strength in enumerate(strengths):
+            if arm == "additive":
+                looks[arm, strength] = look(i, label=f"λ = {strength:g}")
             else:
-                looks[arm, strength] = style | {"color": GREY, "linestyle": ":"}
+                label = f"{ARMS[arm].label} {strength:g}" if strength else ARMS[arm].label
+                colour = "black" if strength == strengths[-1] else GREY
+                looks[arm, strength] = {"label": label, "marker": marker, "color": colour, "linestyle": ":"}
     return looks

@@ -7,7 +7,7 @@ from matplotlib.ticker import MaxNLocator
 
 from experiments.studies import Json
 
-from .._style import GREY, legend, look, panels
+from .._style import legend, look, panels, share_y
 from .analysis import Results, short
 
 MOST_CLASSES = 6
@@ -15,8 +15,6 @@ MOST_CLASSES = 6
 
 def outputs_shown(dependence: list[Json], classes: list[str]) -> list[int]:
     """The target; the second of two classes; or those classes whose probabilities move the most."""
-    if not classes:
-        return [0]
     if len(classes) == 2:
         return [1]
     movement = np.sum([np.ptp(one["predictions"], axis=1) for one in dependence], axis=0)
@@ -36,9 +34,8 @@ def draw_column(ax: Axes, dependence: Json, shown: list[int], classes: list[str]
             style["label"] = f" {short(classes[output], 24)}"  # Matplotlib hides a label that starts with _
         ax.plot(places, dependence["predictions"][output], **style)
         if "missing" in dependence:
-            ax.axhline(dependence["missing"][output], color=style["color"], linestyle=":")
-    if "missing" in dependence:
-        ax.plot([], [], ":", color=GREY, label="when the column is missing")
+            level = dependence["missing"][output]
+            ax.axhline(level, color=style["color"], ls=":", zorder=3, label="when the column is missing")
     if is_text:
         names = [short(value, 14) for value in values]
         ax.set_xticks(places, names, rotation=40, rotation_mode="anchor", ha="right", parse_math=False)
@@ -57,9 +54,8 @@ def dependence(results: Results, width: float) -> Figure:
     columns = results.final_fit["dependence"]
     shown = outputs_shown(columns, about.classes)
     figure, axes = panels(width, 1, len(columns), 2.0)
+    share_y(axes)
     for ax, column in zip(axes, columns, strict=True):
-        if ax is not axes[0]:
-            ax.sharey(axes[0])
         draw_column(ax, column, shown, about.classes)
         ax.grid(axis="y", linewidth=0.3)
     if not about.classes:
@@ -68,7 +64,7 @@ def dependence(results: Results, width: float) -> Figure:
         quantity = f"probability of {short(about.classes[1], 16)}"
     else:
         quantity = "probability"
-    figure.supylabel(quantity, fontsize="medium", parse_math=False)
-    figure.supxlabel("mean over rows, with this column set to each value", fontsize="medium")
-    legend(figure, short(about.target) if len(shown) > 1 else None)
+    figure.supylabel(quantity, parse_math=False)
+    figure.supxlabel("mean over rows, with this column set to each value")
+    legend(figure, short(about.target) if len(shown) > 1 else "")
     return figure

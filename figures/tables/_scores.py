@@ -99,33 +99,36 @@ def add_grid(
 def errors_on_several_tables(results: Results, report: Report) -> None:
     """The mean errors and, across tables, the times. The recipe's variants have a table of their own."""
     p = results.protocol
-    fewest = min(results.values("clean", method).shape[1] for method in p.methods)
+
+    def by_case(method: Method, name: str) -> np.ndarray:
+        return np.concatenate(
+            [results.values(one, method, name).mean(axis=1) for one in results.main_conditions]
+        )
+
     errors: dict[str, Sequence[Value]] = {}
     seconds = {}
-    recipes = {}
+    recipes: dict[str, list[Number]] = {}
     for method in p.methods:
-        means = np.concatenate([results.values(one, method).mean(axis=1) for one in results.main_conditions])
-        times = np.concatenate(
-            [results.values(one, method, "seconds").mean(axis=1) for one in results.main_conditions]
-        )
-        for case, mean in zip(p.cases, means, strict=True):
-            report.quote(f"{'noisy' if case.added else 'clean'}/{method.key}/{case.table}", amount(mean))
+        keys = [f"{'noisy' if case.added else 'clean'}/{method.key}/{case.table}" for case in p.cases]
+        means = list(map(amount, by_case(method, "error")))
+        report.values |= zip(keys, means, strict=True)
+        times = [Number(time, ".1f") for time in by_case(method, "seconds")]
         if results.across_tables and method.name in RECIPE_COSTS and method != ESTIMATOR:
-            recipes[f"loss, {method.label}"] = [amount(mean) for mean in means]
-            recipes[f"seconds, {method.label}"] = [Number(time, ".1f") for time in times]
+            recipes |= {f"loss, {method.label}": means, f"seconds, {method.label}": times}
         else:
-            errors[results.label(method)] = [amount(mean) for mean in means]
+            errors[results.label(method)] = means
             if method != CONSTANT:
-                seconds[method.label] = [Number(time, ".1f") for time in times]
+                seconds[method.label] = times
 
     names = [title(case) for case in p.cases]
     note = "Each is a mean over the method's own splits."
     if results.across_tables:
         add_grid(report, "seconds", "Processor seconds of one fit", names, seconds, note)
         add_grid(report, "recipes", "The estimator's recipe under other penalties", names, recipes, note)
-        if fewest < p.splits:
-            on_shared_splits = results.values("clean", results.reference)[:, :fewest].mean(axis=1)
-            errors[results.label(results.reference, fewest)] = [amount(mean) for mean in on_shared_splits]
+        if results.fewest_splits < p.splits:
+            on_shared_splits = results.values("clean", results.reference)[:, : results.fewest_splits]
+            label = results.label(results.reference, results.fewest_splits)
+            errors[label] = list(map(amount, on_shared_splits.mean(axis=1)))
     else:
         errors["published"] = ["" if case.added else Number(PUBLISHED[case.table], ".2f") for case in p.cases]
         note += (
@@ -143,29 +146,30 @@ def harm_table(results: Results, report: Report) -> None:
         "columns": [len(about.columns) for about in p.described],
         "classes": [len(about.classes) or NOTHING for about in p.described],
     }
-    if results.shuffled in results.conditions:
-        for method in results.methods_in(results.shuffled):
-            harms = np.exp(results.harms(results.shuffled, method).mean(axis=1))
-            columns[method.label] = [Number(harm) for harm in harms]
+    for method in results.harmed:
+        harms = np.exp(results.harms(results.shuffled, method).mean(axis=1))
+        columns[method.label] = list(map(Number, harms))
     note = f"Under each method: its loss with {p.irrelevant} irrelevant columns ÷ that without."
     add_grid(report, "harms", "The tables", list(p.tables), columns, note)
 
 
 def selection(results: Results, condition: str, method: Method) -> dict[str, Value]:
     """What a method's fits chose, under the last part of each macro's key."""
-    cases = results.conditions[condition]
     found: dict[str, Value] = dict.fromkeys(("share", "kept", "weakest", "strongest"), NOTHING)
-    added = [results.noise_importances(case, method) for case in cases if case.added]
-    if added and all(map(len, added)):
-        found["share"] = percent(np.concatenate(added).sum(axis=1).mean())
-        found["kept"] = float(np.median([np.count_nonzero(one, axis=1).mean() for one in added]))
+    noise = [  # for each table, a row for each split and a column for each added column
+        [run["importances"][-case.added :] for run in results.runs[case, method] if "importances" in run]
+        for case in results.conditions[condition]
+    ]
+    if condition != "clean" and all(noise):
+        found["share"] = percent(np.concatenate(noise).sum(axis=1).mean())
+        found["kept"] = np.median([np.count_nonzero(one, axis=1).mean() for one in noise])
     if method.name in results.protocol.arms and method.name != "none":
         grid = results.protocol.strengths(method.name)
         chosen = results.values(condition, method, "chosen")
-        found["weakest"] = int(np.sum(chosen == grid[0]))
-        found["strongest"] = int(np.sum(chosen == grid[-1]))
-    found["failed"] = sum(result["status"] != "ok" for case in cases for result in results.runs[case, method])
-    return found
+        found["weakest"] = np.sum(chosen == grid[0])
+        found["strongest"] = np.sum(chosen == grid[-1])
+    runs = [run for case in results.conditions[condition] for run in results.runs[case, method]]
+    return found | {"failed": sum(run["status"] != "ok" for run in runs)}
 
 
 def selection_table(results: Results, report: Report) -> None:
@@ -174,11 +178,9 @@ def selection_table(results: Results, report: Report) -> None:
     rows = []
     for condition in results.conditions:
         for method in results.methods_in(condition):
-            found = selection(results, condition, method)
-            for name, value in found.items():
-                report.quote(f"{condition}/{method.key}/{name}", value)
-            if condition == printed and set(found.values()) != {NOTHING, 0}:
-                rows.append([method.label, *found.values()])
+            found = report.quote_each(f"{condition}/{method.key}", selection(results, condition, method))
+            if condition == printed and set(found) != {NOTHING, 0}:
+                rows.append([method.label, *found])
     header = ["method", "importance on noise", "noise kept", "weakest", "strongest", "failed"]
     note = (
         "Noise kept: the irrelevant columns with any importance, as a median over tables. "

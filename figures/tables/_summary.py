@@ -30,8 +30,9 @@ OPENINGS = {
 }
 
 
-def beats(results: Results, method: Method, rival: Method) -> Verdict:
-    return lower(results, Pair("clean", method, rival)).verdict()
+def beats(results: Results, rival: Method) -> Verdict:
+    """The verdict on the claim that the estimator has the lower error."""
+    return lower(results, Pair("clean", ESTIMATOR, rival)).verdict()
 
 
 def comparisons(results: Results) -> list[str]:
@@ -42,7 +43,7 @@ def comparisons(results: Results) -> list[str]:
     if not results.has(ESTIMATOR, ESTIMATOR_L2):
         sentences.append("To learn whether the penalty helps, give --peers both estimator and estimator-l2.")
     for rival, openings in OPENINGS.items():
-        if results.has(ESTIMATOR, rival) and (opening := openings.get(beats(results, ESTIMATOR, rival))):
+        if results.has(ESTIMATOR, rival) and (opening := openings.get(beats(results, rival))):
             ratio = results.sample(results.ratios("clean", rival, ESTIMATOR)).estimate()
             sentences.append(f"{opening} had {text(ratio)} times the estimator's {results.error_name}.")
     return sentences
@@ -52,21 +53,11 @@ def doubts(results: Results) -> list[str]:
     """A warning if the estimator does not clearly beat a constant. A fit to noise has importances too."""
     if not results.has(ESTIMATOR, CONSTANT):
         return []
-    if beats(results, ESTIMATOR, CONSTANT) in (Verdict.SUPPORTED, Verdict.NONE):
+    if beats(results, CONSTANT) in (Verdict.SUPPORTED, Verdict.NONE):
         return []
-    (constant,) = results.values("clean", CONSTANT)
-    won = {}
-    for method in results.protocol.methods:
-        (errors,) = results.values("clean", method)
-        won[method] = errors < constant[: len(errors)]
-    if won[ESTIMATOR].all():
-        return [f"The estimator beat a constant on all {len(constant)} splits, but by how much is uncertain."]
-    score = f"it won {won[ESTIMATOR].sum()} of {len(constant)} splits"
-    doubt = f"But the estimator did not clearly beat a constant ({score})"
-    for method in won:
-        if beats(results, method, CONSTANT) is Verdict.SUPPORTED or won[method].all():
-            return [f"{doubt}, though {method.label} did better. Do not rely on these columns."]
-    return [f"{doubt}, nor did another method, so perhaps no column matters."]
+    won = results.values("clean", ESTIMATOR) < results.values("clean", CONSTANT)
+    score = f"it won {won.sum()} of {won.size} splits"
+    return [f"But the estimator did not clearly beat a constant ({score}), so these columns may not matter."]
 
 
 def columns_that_matter(ranked: list[tuple[str, float]]) -> str:

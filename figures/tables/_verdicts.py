@@ -58,6 +58,6 @@ def verdicts(results: Results) -> dict[Pair[Method], Verdict]:
     exploratory = [pair._replace(measure="clean") for pair in WITH_NOISE]
     exploratory += [Pair(one, ESTIMATOR, Method("boosting-selecting")) for one in results.main_conditions]
     measured = dict.fromkeys(results.main_conditions, results.protocol.methods)
-    if results.across_tables and results.shuffled in results.conditions:
-        measured["harm"] = results.methods_in(results.shuffled)
+    if results.across_tables:
+        measured["harm"] = results.harmed
     return compare(measured, partial(lower, results), primary(results), exploratory, under_l2)

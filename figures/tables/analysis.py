@@ -53,6 +53,9 @@ class Results:
         for case in p.side_cases:
             self.conditions.setdefault(f"{case.kind}{case.added}", []).append(case)
         self.shuffled = f"shuffled{p.irrelevant}"  # the condition in which harm is measured
+        self.harmed = self.methods_in(self.shuffled) if self.shuffled in self.conditions else []
+
+        self.fewest_splits = min(p.split_count(p.cases[0], method) for method in p.methods)
 
         # The unseen tables stand for tables in general, so there each table is one observation.
         self.across_tables = p.unseen
@@ -135,11 +138,6 @@ class Results:
             if not separable.all():
                 return separable
         return np.zeros_like(self.classifies)
-
-    def noise_importances(self, case: Case, method: Method) -> np.ndarray:
-        """A row for each split, and a column for each added column. Some methods have no rows."""
-        runs = self.runs[case, method]
-        return np.array([result["importances"][-case.added :] for result in runs if "importances" in result])
 
     def ranked_columns(self) -> list[tuple[str, float]]:
         """The final fit's columns and their importances, from the largest down."""

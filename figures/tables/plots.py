@@ -1,8 +1,6 @@
 """The table study's figures. Each function draws one, at a width in inches."""
 
-import math
 from collections import defaultdict
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,16 +11,26 @@ from experiments.tables.protocol import Method
 
 from .._migration import meaning_of_importance
 from .._report import text
-from .._style import GREY, arm_look, draw_interval, legend, log_axis, look, panels, set_title, wrapped
+from .._style import (
+    GREY,
+    arm_look,
+    draw_interval,
+    legend,
+    log_axis,
+    look,
+    panels,
+    set_title,
+    share_y,
+    wrapped,
+)
 from ._dependence import dependence
 from .analysis import CONSTANT, Results, over_tables, short, title
 
 SHOWN = 15  # columns
-WIDEST_RATIO = (
-    1.6  # across tables, one beyond this factor is drawn at the edge, so that the others stay apart
-)
+# Across tables, a ratio beyond this factor is drawn at the edge, so that the others stay apart.
+WIDEST_RATIO = 1.6
 TICKS = (0.7, 0.8, 0.9, 1, 1.1, 1.25, 1.5)
-MEAN: dict[str, Any] = {"color": "black", "marker": "D", "markeredgewidth": 0.6}
+MEAN = look(0, color="black", marker="D", zorder=3)
 
 
 def draw(study: Study, width: float) -> dict[str, Figure]:
@@ -31,7 +39,7 @@ def draw(study: Study, width: float) -> dict[str, Figure]:
     figures = {"overview": overview(results, width)}
     if results.across_tables:
         figures["tradeoff"] = tradeoff(results, width)
-        if results.shuffled in results.conditions and results.methods_in(results.shuffled):
+        if results.harmed:
             figures["harms"] = harms(results, width)
     if results.final_fit:
         figures["importances"] = importances(results, width)
@@ -47,22 +55,16 @@ def draw(study: Study, width: float) -> dict[str, Figure]:
 # Ratios, with a row for each method.
 
 
-def draw_tables(ax: Axes, place: int, log_ratios: np.ndarray, results: Results) -> None:
+def draw_tables(ax: Axes, place: int, ratios: np.ndarray, results: Results) -> None:
     """A mark for each table, in the upper half of row `place`."""
-    edge = math.log(WIDEST_RATIO) if results.across_tables else math.inf
-    x = np.exp(np.clip(log_ratios, -edge, edge))
-    y = place + np.linspace(-0.38, -0.12, len(x))  # apart, so that equal ratios can be counted
-    inside = np.abs(log_ratios) <= edge
-    tasks = {"regression table": ~results.classifies, "classification table": results.classifies}
-    for index, (label, chosen) in enumerate(tasks.items()):
-        dots: dict[str, Any] = look(index) | {"linestyle": "", "markeredgewidth": 0, "alpha": 0.85}
-        if chosen.any():
-            ax.plot(x[chosen & inside], y[chosen & inside], label=label, **dots)
-        for arrow, side in (("<", log_ratios < -edge), (">", log_ratios > edge)):
-            dots |= {"marker": arrow, "markersize": 5}
-            ax.plot(x[chosen & side], y[chosen & side], **dots)
-    if np.any(np.abs(log_ratios) > edge):
-        ax.plot([], [], "<", color=GREY, label="table off the scale")
+    heights = place + np.linspace(-0.38, -0.12, len(ratios))  # apart, so that equal ratios can be counted
+    edge = WIDEST_RATIO if results.across_tables else np.inf
+    for ratio, height, classifies in zip(ratios, heights, results.classifies, strict=True):
+        task = "classification" if classifies else "regression"
+        style = look(int(classifies), label=f"{task} table", linestyle="", markeredgewidth=0)
+        if ratio < 1 / edge or ratio > edge:
+            style |= {"marker": "<" if ratio < 1 else ">", "markersize": 5, "label": "table off the scale"}
+        ax.plot(np.clip(ratio, 1 / edge, edge), height, **style)
 
 
 def draw_ratios(ax: Axes, results: Results, rows: dict[Method, np.ndarray]) -> None:
@@ -71,9 +73,9 @@ def draw_ratios(ax: Axes, results: Results, rows: dict[Method, np.ndarray]) -> N
     ax.axvline(1, color=GREY, linewidth=0.6)
     for place, log_ratios in enumerate(rows.values()):
         if place % 2 == 0:
-            ax.axhspan(place - 0.5, place + 0.5, color="#f2f2f2", linewidth=0, zorder=0)
+            ax.axhspan(place - 0.5, place + 0.5, color="0.95", zorder=0)
         if len(log_ratios) > 1:
-            draw_tables(ax, place, log_ratios.mean(axis=1), results)
+            draw_tables(ax, place, np.exp(log_ratios.mean(axis=1)), results)
         sample = results.sample(log_ratios)
         draw_interval(ax, sample, place + 0.1, label="mean ratio, 95% interval", **MEAN)
         if separable.any():
@@ -82,8 +84,7 @@ def draw_ratios(ax: Axes, results: Results, rows: dict[Method, np.ndarray]) -> N
             draw_interval(ax, rest, place + 0.33, label=label, markerfacecolor="white", **MEAN)
         mean = text(sample.estimate(interval=False))
         ax.text(1.01, place, mean, transform=ax.get_yaxis_transform(), va="center", size=7)
-    ax.set_yticks(range(len(rows)), [results.label(method) for method in rows])
-    ax.tick_params(axis="y", length=0)
+    ax.set_yticks(range(len(rows)), map(results.label, rows))
     ax.set_ylim(max(1, len(rows)) - 0.5, -0.5)
 
 
@@ -91,11 +92,11 @@ def ratio_figure(
     results: Results, by_title: dict[str, dict[Method, np.ndarray]], caption: str, width: float
 ) -> Figure:
     """A panel under each title. They stand side by side if there is room."""
-    down, across = (1, len(by_title)) if width >= 4.5 else (len(by_title), 1)
-    height = 0.22 * max(map(len, by_title.values())) + 0.55
-    figure = Figure((width, height * down), layout="constrained")
-    axes = figure.subplots(down, across, sharex=True, sharey=True, squeeze=False).ravel()
+    height = 0.22 * max(map(len, by_title.values())) + 0.45
+    figure, axes = panels(width, 1, len(by_title), height, narrowest=2.25)
+    share_y(axes)
     for ax, (words, rows) in zip(axes, by_title.items(), strict=True):
+        ax.sharex(axes[0])
         draw_ratios(ax, results, rows)
         set_title(ax, words)
     if results.across_tables:
@@ -103,7 +104,7 @@ def ratio_figure(
         axes[0].set_xlim(0.97 / WIDEST_RATIO, 1.03 * WIDEST_RATIO)
     else:
         log_axis(axes[0], "x")
-    figure.supxlabel(wrapped(caption, width), fontsize="medium")
+    figure.supxlabel(wrapped(caption, width))
     legend(figure)
     return figure
 
@@ -128,9 +129,7 @@ def overview(results: Results, width: float) -> Figure:
 
 
 def harms(results: Results, width: float) -> Figure:
-    rows = {
-        method: results.harms(results.shuffled, method) for method in results.methods_in(results.shuffled)
-    }
+    rows = {method: results.harms(results.shuffled, method) for method in results.harmed}
     caption = f"test loss with {results.protocol.irrelevant} irrelevant columns ÷ that without"
     return ratio_figure(results, {"": rows}, caption, width)
 
@@ -143,9 +142,9 @@ def tradeoff(results: Results, width: float) -> Figure:
         if method != CONSTANT:
             seconds = results.typical_seconds(method)
             sample = results.sample(results.ratios("clean", method, results.reference))
-            style = look(place)
+            style = look(place, label=method.label, linestyle="", markersize=5)
             ax.plot([seconds, seconds], np.exp(sample.interval), color=style["color"], linewidth=0.8)
-            ax.plot(seconds, np.exp(sample.mean[0]), linestyle="", markersize=5, label=method.label, **style)
+            ax.plot(seconds, np.exp(sample.mean[0]), **style)
     ax.set(xlabel="processor seconds of one fit", ylabel=f"test loss ÷\n{results.reference.label}'s")
     log_axis(ax, "x")
     log_axis(ax, "y")
@@ -153,7 +152,7 @@ def tradeoff(results: Results, width: float) -> Figure:
     return figure
 
 
-# The held-out error against the strength.
+# The plain network's held-out error against the strength.
 
 
 def curve(runs: list[Json]) -> dict[float, float]:
@@ -161,38 +160,34 @@ def curve(runs: list[Json]) -> dict[float, float]:
     tried = defaultdict(list)
     for result in runs:
         for strength, error, status in result["curve"]:
-            tried[strength].append(error if status == "ok" else math.nan)
-    return {one: float(np.mean(tried[one])) for one in sorted(tried) if len(tried[one]) == len(runs)}
+            tried[strength].append(error if status == "ok" else np.nan)
+    return {one: np.mean(tried[one]) for one in sorted(tried) if len(tried[one]) == len(runs)}
 
 
 def strengths(results: Results, width: float) -> Figure:
     """The error on the rows that tuning holds out. A cross marks a strength at which any fit failed."""
     p = results.protocol
-    figure, axes = panels(
-        width, len(results.main_conditions), len(p.tables), 1.25 if len(p.tables) > 1 else 2.4
-    )
+    height = 1.25 if len(p.tables) > 1 else 2.4
+    figure, axes = panels(width, len(results.main_conditions), len(p.tables), height)
     for ax, case in zip(axes, p.cases, strict=True):
-        for method in p.methods:
-            if method.name not in p.arms:
-                continue
+        for method in [one for one in p.methods if one.name in p.arms]:
             errors = curve(results.runs[case, method])
-            style: dict[str, Any] = arm_look(method.name) | {"label": method.label}
+            if method.name == "none":
+                ax.axhline(min(errors.values()), color=GREY, linewidth=0.7, label=method.label)
+                continue
+            style = arm_look(method.name) | {"label": method.label}
             if method.reweighted:
                 style |= {"linestyle": "--", "markerfacecolor": "white"}
-            if method.name == "none":
-                ax.axhline(next(iter(errors.values())), color=GREY, linewidth=0.7, label=method.label)
-                continue
             ax.plot(list(errors), list(errors.values()), **style)
-            failed = [strength for strength, error in errors.items() if math.isnan(error)]
-            ax.plot(
-                failed, [0.97] * len(failed), "x", transform=ax.get_xaxis_transform(), color=style["color"]
-            )
+            for strength in errors:
+                if np.isnan(errors[strength]):
+                    ax.plot(strength, 0.97, "x", transform=ax.get_xaxis_transform(), color=style["color"])
         set_title(ax, title(case))
         log_axis(ax, "x")
         log_axis(ax, "y")
-    axes[0].plot([], [], "kx", label="collapsed or diverged")
-    figure.supxlabel("strength: λ, or the weight decay", fontsize="medium")
-    figure.supylabel(f"held-out {results.error_name}", fontsize="medium")
+    axes[0].plot([], "kx", label="collapsed or diverged")
+    figure.supxlabel("strength: λ, or the weight decay")
+    figure.supylabel(f"held-out {results.error_name}")
     legend(figure)
     return figure
 
@@ -222,5 +217,5 @@ def importances(results: Results, width: float) -> Figure:
     ax.invert_yaxis()
     set_title(ax, short(results.protocol.data))
     caption = f"importance, %: {meaning_of_importance(results.protocol.recipe)}"
-    figure.supxlabel(wrapped(caption, width), fontsize="medium")
+    figure.supxlabel(wrapped(caption, width))
     return figure

@@ -19,18 +19,7 @@ def analyse(study: Study) -> Report:
     results = Results(study)
     p = results.protocol
     report = Report(p.data or f"{len(p.tables)} tables")
-    for name in (
-        "splits",
-        "side_splits",
-        "mlp_splits",
-        "irrelevant",
-        "rounds",
-        "width",
-        "steps",
-        "batch_size",
-        "lr",
-    ):
-        report.quote(name, getattr(p, name))
+    report.quote_settings(p)
 
     _scores.selection_table(results, report)
     if len(p.tables) == 1:
@@ -142,17 +131,15 @@ def method_table(results: Results, report: Report) -> None:
     learners = [method for method in results.protocol.methods if method != CONSTANT]
     if not learners:
         return
-    errors = [results.values("clean", method) for method in learners]
-    shared = min(one.shape[1] for one in errors)
-    ranks = stats.rankdata([one[:, :shared].mean(axis=1) for one in errors], axis=0).mean(axis=1)
+    errors = [results.values("clean", method)[:, : results.fewest_splits].mean(axis=1) for method in learners]
+    ranks = stats.rankdata(errors, axis=0).mean(axis=1)
     rows = []
     for method, rank in zip(learners, ranks, strict=True):
         quoted(results, report, Pair("seconds", results.reference, method))
         shown = quoted(results, report, Pair("clean", results.reference, method))
         row = [method.label, *(NOTHING if method == results.reference else one for one in shown.values())]
-        row.append(report.quote(f"clean/{method.key}/rank", Number(rank, ".1f")))
-        row.append(report.quote(f"clean/{method.key}/seconds", Number(results.typical_seconds(method), 2)))
-        rows.append(row)
+        own = {"rank": Number(rank, ".1f"), "seconds": Number(results.typical_seconds(method), 2)}
+        rows.append(row + report.quote_each(f"clean/{method.key}", own))
     notes = [
         f"A ratio is the {results.reference.label}'s loss ÷ the method's, on the folds that both ran. "
         "Ranks are on the folds that all ran. "

@@ -9,10 +9,10 @@ from support import macros
 from experiments.arms import ARMS
 from experiments.mnist.protocol import EVERY_ARM, PAPER, PROPOSED, Cell
 from experiments.studies import Study
+from figures import output
 from figures._comparison import Verdict
 from figures.mnist import _verdicts, plots
-from figures.mnist._verdicts import Outcome
-from figures.mnist.analysis import Results
+from figures.mnist.analysis import ROW, Results
 
 SUPPORTED, CONTRADICTED, INCONCLUSIVE = Verdict.SUPPORTED, Verdict.CONTRADICTED, Verdict.INCONCLUSIVE
 CELL = Cell("relu", 2)
@@ -52,14 +52,19 @@ def made_up(**arms):
     return Results(study(**arms))
 
 
+def lines_with_points(ax):
+    """The others are there for the legend."""
+    return [line for line in ax.lines if len(line.get_ydata())]
+
+
 def test_matching_interpolates_on_the_regularised_side():
     results = made_up(
         additive=[at(0.5, 5, 900, 1e6), at(0.3, 4, 10, 1e5), at(0.6, 9, 1, 1e4)],
         l2=[at(0.3, 5, 1e6, 1e6), at(0.2, 3, 1e4, 1e3), at(0.4, 5, 100, 10)],
     )
     (gaps,) = results.differences("additive", "l2", "matched").values()
-    assert np.exp(gaps["V_additive"]) == pytest.approx(10 / 1000)
-    assert np.exp(gaps["V_path"]) == pytest.approx(1e3)
+    assert np.exp(gaps[ROW["V_additive"]]) == pytest.approx(10 / 1000)
+    assert np.exp(gaps[ROW["V_path"]]) == pytest.approx(1e3)
     assert _verdicts.rule_verdicts(results)["smaller"] == SUPPORTED
     assert not results.at_open_edge(CELL, "l2")
 
@@ -73,8 +78,8 @@ def test_matching_never_extrapolates_or_leans_on_a_collapsed_run(beyond):
 def test_the_best_strength_is_chosen_on_validation_error_and_a_divergence_counts_against_it():
     results = made_up(l2=[at(0.5, 1, test=9), at(0.1, 9, test=1)])
     assert results.best(CELL, "l2") == 1
-    assert results.at_best(CELL, "l2")["test_error"].mean() == pytest.approx(9, abs=0.1)
-    first = results.seeds(CELL, "l2", 1)[0]
+    assert results.at_best(CELL, "l2")[ROW["test_error"]].mean() == pytest.approx(9, abs=0.1)
+    first = results.sweep_runs[CELL, "l2"][0].result
     first.clear(), first.update(status="diverged")
     assert results.best(CELL, "l2") == 2
 
@@ -101,16 +106,16 @@ def test_a_primary_claim_pays_for_its_family():
 @pytest.mark.parametrize(
     ("additive", "outcome"),
     [
-        (at(0.3, 3), Outcome.POSITIVE),
-        (at(0.3, 4, variance=0.5), Outcome.POSITIVE),
-        (at(0.3, 4.3, V=1), Outcome.POSITIVE),
-        (at(0.3, 4.7, V=1), Outcome.NEGATIVE),  # a smaller V, but not at equal accuracy
-        (at(0.3, 4, path=1), Outcome.NEGATIVE),  # the rule names the additive V
-        (at(0.3, 4, variance=2), Outcome.NEGATIVE),
-        (at(0.3, 5, variance=0.5), Outcome.POSITIVE),  # underfitting needs a higher training error too
-        (at(0.3, 5, variance=0.5, train=3), Outcome.MIXED),
-        (at(0.9, 5, train=3), Outcome.NEGATIVE),
-        (at(0.9, 4), Outcome.NONE),  # nothing matches
+        (at(0.3, 3), "positive"),
+        (at(0.3, 4, variance=0.5), "positive"),
+        (at(0.3, 4.3, V=1), "positive"),
+        (at(0.3, 4.7, V=1), "negative"),  # a smaller V, but not at equal accuracy
+        (at(0.3, 4, path=1), "negative"),  # the rule names the additive V
+        (at(0.3, 4, variance=2), "negative"),
+        (at(0.3, 5, variance=0.5), "positive"),  # underfitting needs a higher training error too
+        (at(0.3, 5, variance=0.5, train=3), "mixed"),
+        (at(0.9, 5, train=3), "negative"),
+        (at(0.9, 4), Verdict.NONE),  # nothing matches
     ],
 )
 def test_the_original_rule(additive, outcome):
@@ -133,7 +138,7 @@ def test_equal_accuracy_is_within_half_a_point_either_way(error, verdict):
 def test_the_rule_compares_at_matched_loss_and_needs_three_seeds():
     arms = {"additive": [at(0.3, 4)], "l2": [at(0.2, 3.9), at(0.4, 6)]}
     assert _verdicts.rule_verdicts(made_up(**arms))["error"] == SUPPORTED
-    assert _verdicts.outcome(_verdicts.rule_verdicts(made_up(seeds=2, **arms))) == Outcome.NONE
+    assert _verdicts.outcome(_verdicts.rule_verdicts(made_up(seeds=2, **arms))) == Verdict.NONE
 
 
 def test_the_original_grid_is_judged_apart_from_the_finer_one():
@@ -142,7 +147,7 @@ def test_the_original_grid_is_judged_apart_from_the_finer_one():
     values = macros(made)
     assert (values["rule/proposed/outcome"], values["rule/fine/outcome"]) == ("negative", "positive")
     assert values["sweep/additive/0.01/gap"].startswith(("+10.0", "+9.9"))
-    assert made_up(additive=[at(0.3, 4)], l2=[at(0.3, 4)]).on_original_grid() is None
+    assert "rule/proposed/outcome" not in macros(study(additive=[at(0.3, 4)], l2=[at(0.3, 4)]))
 
 
 @pytest.mark.parametrize(("none", "matters"), [(9, SUPPORTED), (5.2, CONTRADICTED)])
@@ -180,6 +185,13 @@ def test_each_activation_is_reported_apart():
     )
 
 
+def test_a_panel_that_is_drawn_alone_labels_the_axis_that_it_shared():
+    whole = plots.strengths(made_up(additive=[at(0.3, 4)], l2=[at(0.3, 5)]), 6.5)
+    assert not whole.axes[1].get_yticklabels()
+    (ax,) = output.pick({"strengths": whole}, "strengths:2")[1].axes
+    assert ax.get_yticklabels() and ax.yaxis.label.get_visible() and ax.get_ylabel() == "val. error, %"
+
+
 def test_a_collapsed_run_is_counted_and_in_no_curve():
     made = study(noise=0, none={0.0: at(0.3, 4)}, additive=[at(0.3, 5), at(0.4, 6)])
     last = [row["result"] for row in made.records if row["settings"]["part"] == "sweep"][-1]
@@ -190,9 +202,8 @@ def test_a_collapsed_run_is_counted_and_in_no_curve():
         "+16.00"
     )
     (ax,) = plots.strengths(results, 6.5).axes
-    assert ax.lines[0].get_ydata() == pytest.approx([1, 2]) and [text.get_text() for text in ax.texts] == [
-        "×1"
-    ]
+    assert lines_with_points(ax)[0].get_ydata() == pytest.approx([1, 2])
+    assert [text.get_text() for text in ax.texts] == ["×1"]
     line = plots.tradeoff(results, "V_additive", 6.5).axes[1].lines[1]
     assert line.get_xydata().ravel() == pytest.approx([9, 5, 9, 6])
 
@@ -213,7 +224,7 @@ def test_the_initialisation_control_is_reported_and_changes_no_other_result():
 def test_the_initialisation_control_shares_the_panel_and_the_colour_of_l2():
     results = made_up(noise=0, l2=[at(0.3, 4), at(0.3, 5)], l2_identity=[at(0.3, 6), at(0.3, 7)])
     (ax,) = plots.strengths(results, 6.5).axes
-    drawn = {line.get_linestyle(): line.get_ydata() for line in ax.lines[:2]}
+    drawn = {line.get_linestyle(): line.get_ydata() for line in lines_with_points(ax)}
     assert drawn == {"-": pytest.approx([4, 5]), "--": pytest.approx([6, 7])}
     l2, control = plots.tradeoff(results, "V_additive", 6.5).axes[0].lines
     assert control.get_color() == l2.get_color()

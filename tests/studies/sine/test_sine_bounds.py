@@ -20,23 +20,23 @@ def study(shallow, deep):
 
 
 @pytest.mark.parametrize(
-    ("shallow", "deep", "k_max", "ratio", "saturates", "change"),
+    ("shallow", "deep", "k_max", "ratio", "saturates"),
     [
-        (3.6, 100, "≥ 4.00", "≥ 1.11", "inconclusive", "at least +11%"),
-        (2.1, 100, "≥ 4.00", "≥ 1.90", "contradicted", "at least +90%"),
-        (0.1, 1.157, "1.16", "≥ 1.16", "inconclusive", "at least +15%"),
-        (1.5, 0.1, "≤ 1.00", "≤ 0.667", "inconclusive", "at most −33%"),
-        (100, 100, "≥ 4.00", "unknown", "inconclusive", "an unknown amount"),
-        (0.1, 0.1, "≤ 1.00", "unknown", "inconclusive", "an unknown amount"),
-        (2, None, "unknown", "unknown", "inconclusive", "an unknown amount"),
+        (3.6, 100, "≥ 4.00", "≥ 1.11", "inconclusive"),
+        (2.1, 100, "≥ 4.00", "≥ 1.90", "contradicted"),
+        (0.1, 1.157, "1.16", "≥ 1.16", "inconclusive"),
+        (1.5, 0.1, "≤ 1.00", "≤ 0.667", "inconclusive"),
+        (100, 100, "≥ 4.00", "unknown", "inconclusive"),
+        (0.1, 0.1, "≤ 1.00", "unknown", "inconclusive"),
+        (2, None, "unknown", "unknown", "inconclusive"),
     ],
 )
-def test_a_bound_is_published_as_one(shallow, deep, k_max, ratio, saturates, change):
+def test_a_bound_is_published_as_one(shallow, deep, k_max, ratio, saturates):
     values = macros(study(shallow, deep))
     assert values["kmax/additive/3/relu/8"] == k_max
     assert values["ratio/additive/relu/8"].partition(" [")[0] == ratio
     assert values["verdict/additive/relu"] == saturates
-    assert f"changed k_max by {change} for ReLU;" in " ".join(values["answer"].split())
+    assert f"multiplied k_max by {ratio} for ReLU with" in " ".join(values["answer"].split())
 
 
 def test_one_seed_beyond_the_grid_makes_the_mean_a_bound():
@@ -67,4 +67,4 @@ def test_a_bound_is_drawn_as_one():
     ax = k_max_by_depth(Results(study(0.1, 100)), 6.5).axes[0]
     marks = {line.get_marker(): list(line.get_ydata()) for line in ax.lines if len(line.get_ydata()) == 3}
     assert marks == {"v": pytest.approx([1, 1, 1]), "^": pytest.approx([4, 4, 4])}
-    assert [text.get_text() for text in ax.texts] == ["higher k was not tried"]
+    assert [line.get_ydata()[0] for line in ax.lines if line.get_label() == "highest k tried"] == [4]

@@ -45,9 +45,9 @@ def test_a_quick_run_ends_with_four_sentences(monkeypatch, tmp_path, capsys):
     networks = sum("seed" in row for row in quick.rows())
     assert trained.startswith(f"This study trained {networks} networks of width 128 to fit a sine")
     assert seen == (
-        "With the additive V held at 3, going from 2 to 8 hidden layers changed k_max by +100% for ReLU, "
-        "+100% for GELU and +100% for SiLU; with the path V held at 80, by 0% for ReLU, +20% for GELU and "
-        "+20% for SiLU."
+        "Going from 2 to 8 hidden layers multiplied k_max by 2.00 for ReLU, 2.00 for GELU, 2.00 for SiLU "
+        "with the additive V held at 3; and by 1.00 for ReLU, 1.20 for GELU, 1.20 for SiLU with the path V "
+        "held at 80."
     )
     assert "from one seed" in trust
     assert "sine-depth.png" in picture
@@ -56,24 +56,15 @@ def test_a_quick_run_ends_with_four_sentences(monkeypatch, tmp_path, capsys):
 
 def test_the_sentences_follow_the_flags():
     _, seen, trust = sentences(study(seeds=(1, 2), activations=("gelu",), path_budgets=(10.0, 20.0)))
-    assert seen.endswith("with the path V held fixed (averaging over V = 10 and 20), by +20% for GELU.")
+    assert seen.endswith("by 1.20 for GELU with the path V held at 10 or 20.")
     assert "from 2 seeds" in trust
 
     trained, seen, trust = sentences(
         study(seeds=(1, 2, 3), depths=(8,), activations=("relu",), target="a.py:f")
     )
     assert "to fit a.py:f at" in trained
-    assert "at depth 8 k_max was 3.50 for ReLU with the additive V held at 3; and 1.75 for ReLU" in seen
-    assert trust.endswith("over 3 seeds, and the table of k_max gives their 95% intervals.")
-
-    # Under the additive cost, the deep networks are beyond this grid. That leaves their claim open.
-    _, _, trust = sentences(study(seeds=(1, 2, 3), activations=("relu",), ks=(1.0, 2.0)))
-    assert "decide 0 of the 2 claims" in trust
-    _, _, trust = sentences(study(seeds=(1, 2, 3), activations=("relu",)))
-    assert "decide 2 of the 2 claims" in trust
-
-    diverged = made_up_study(QUICK, lambda settings: None if settings.part == "witness" else 2)
-    assert "networks of width 128 (1 diverged) to" in sentences(diverged)[0]
+    assert seen.startswith("One depth cannot show that")
+    assert trust.endswith("over 3 seeds, and the tables give 95% intervals.")
 
 
 STUDIES = {

@@ -12,7 +12,7 @@ from experiments.sine.protocol import PAPER
 from figures._comparison import Claim, Verdict, all_of, holm, judge
 from figures._report import text
 from figures._statistics import Sample
-from figures.sine._verdicts import Doubt, Question, findings, relu_gains_nothing
+from figures.sine._verdicts import Doubt, Question, findings
 from figures.sine.analysis import Results, log_k_max_bounds
 
 SUPPORTED, CONTRADICTED, INCONCLUSIVE = Verdict.SUPPORTED, Verdict.CONTRADICTED, Verdict.INCONCLUSIVE
@@ -65,14 +65,14 @@ def sine_findings(relu, gelu, free=9.0, doubled=None, activations=("relu", "gelu
         usual = gelu if settings.activation == "gelu" else relu
         return by_part.get(settings.part, usual) * math.exp(errors[settings.seed])
 
-    results = Results(made_up_study(protocol, k_max))
-    found = {}
-    for (cost, activation, question), finding in findings(results).items():
-        if cost == "path":
-            found[activation if question == Question.SATURATES else f"{activation} beyond"] = finding
-    if "relu" in activations:
-        found["literal"] = relu_gains_nothing(results, "path")
-    return found
+    found = findings(Results(made_up_study(protocol, k_max)))
+    names = {
+        "relu": ("path", "relu", Question.SATURATES),
+        "gelu": ("path", "gelu", Question.SATURATES),
+        "gelu beyond": ("path", "gelu", Question.BEYOND_RELU),
+        "literal": ("path", "relu", Question.NO_GAIN),
+    }
+    return {name: found[key] for name, key in names.items() if key in found}
 
 
 def sine_verdicts(**k_max):

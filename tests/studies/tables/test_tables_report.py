@@ -236,15 +236,8 @@ def test_the_interval_of_an_error_stays_above_0():
     ("errors", "doubt"),
     [
         ({ESTIMATOR: [0.5] * 5}, "The columns that matter: a (100%)."),
-        ({ESTIMATOR: [0.1, 0.99, 0.99, 0.99, 0.99]}, "on all 5 splits, but by how much is uncertain."),
-        (
-            {ESTIMATOR: [0.9, 1.1] * 3},
-            "(it won 3 of 5 splits), nor did another method, so perhaps no column matters.",
-        ),
-        (
-            {BOOSTING: [0.1, 0.99, 0.99, 0.99, 0.99]},
-            "though boosting did better. Do not rely on these columns.",
-        ),
+        ({ESTIMATOR: [0.1, *[0.99] * 4]}, "(it won 5 of 5 splits), so these columns may not matter."),
+        ({ESTIMATOR: [0.9, 1.1] * 3}, "(it won 3 of 5 splits), so these columns may not matter."),
     ],
 )
 def test_doubt_about_the_columns_follows_the_errors(errors, doubt):
