@@ -123,11 +123,11 @@ def draw_grids(ax: Axes, results: Results, arms: list[str]) -> None:
             ax.text(strength, 0.02, f"×{count}", transform=ax.get_xaxis_transform(), ha="center")
     total = failures.total()
     ax.set_title(f"{label(arms[0])} (×: {total} failed)" if total else label(arms[0]))
-    ends = [min(failures), max(failures)]
+    ends = sorted({min(failures), max(failures)})
     if ends[0] > 0:
         # The axis spans the grid, even where every run failed and no point is drawn.
         ax.update_datalim([(strength, 0) for strength in ends], updatey=False)
-        log_axis(ax, "x", ends if ends[1] < 50 * ends[0] else ())
+        log_axis(ax, "x", ends if ends[-1] < 50 * ends[0] else ())
 
 
 # The validation scores against a cost.

@@ -175,10 +175,10 @@ def strengths(results: Results, width: float) -> Figure:
             if method.name == "none":
                 ax.axhline(min(errors.values()), color=GREY, linewidth=0.7, label=method.label)
                 continue
-            style = arm_look(method.name) | {"label": method.label}
+            style = arm_look(method.name)
             if method.reweighted:
-                style |= {"linestyle": "--", "markerfacecolor": "white"}
-            ax.plot(list(errors), list(errors.values()), **style)
+                style.update(linestyle="--", markerfacecolor="white")
+            ax.plot(list(errors), list(errors.values()), label=method.label, **style)
             for strength in errors:
                 if np.isnan(errors[strength]):
                     ax.plot(strength, 0.97, "x", transform=ax.get_xaxis_transform(), color=style["color"])
