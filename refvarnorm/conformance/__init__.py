@@ -8,9 +8,8 @@ from typing import Any
 
 from ..network import Network
 from ._cases import Case, cases
-from ._compare import Broken, Declined, read_answer
-from ._judge import Reply, judge
-from ._report import Report
+from ._compare import Broken, Declined
+from ._report import Report, judge
 
 __all__ = ["Case", "Report", "check"]
 
@@ -50,14 +49,14 @@ def check(port: Callable[[Case], Mapping[str, Any] | None], dtype: str | None = 
     if not callable(port):
         raise ValueError(f"port is of type {type(port).__name__}; expected a function of one case")
 
-    def ask(case: Case) -> Reply:
+    def ask(case: Case) -> object:
         try:
             # The port gets a copy, so that it cannot change the case by which it is judged.
-            return read_answer(port(copy.deepcopy(case)))
+            return port(copy.deepcopy(case))
         except Exception as error:
             frame = traceback.extract_tb(error.__traceback__)[-1]
             reason = f"the port raised {error!r} at {Path(frame.filename).name}, line {frame.lineno}"
             has_one_width = len(set(Network(case.arrays).widths)) == 1
-            return Broken(reason) if has_one_width else Declined(reason)
+            raise (Broken(reason) if has_one_width else Declined(reason)) from error
 
     return judge(cases(), ask, dtype)

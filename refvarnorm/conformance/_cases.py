@@ -79,8 +79,8 @@ class Case:
     steps: int = 0
 
 
-def expected(case: Case) -> Arrays:
-    """Each quantity, in the order of computing it. All but "trained/..." are at the starting arrays."""
+def expected(case: Case) -> dict[str, Any]:
+    """The right answer, in the order of computing it. All but "trained" is at the starting arrays."""
     net = Network(case.arrays, case.activation)
     objective = case.objective
 
@@ -95,14 +95,12 @@ def expected(case: Case) -> Arrays:
     values["V"] = V
 
     values["loss"], values["objective"], grads = reference.gradient(net, case.x, case.y, objective)
-    for key in reversed(grads):  # from the readout back, as backpropagation finds them
-        values[f"grads/{key}"] = grads[key]
+    values["grads"] = dict(reversed(grads.items()))  # from the readout back, as backpropagation finds them
 
     if case.optimizer is not None:
         run = train(net, case.x, case.y, objective, case.optimizer, case.steps, backend="numpy")
-        for key, array in run.network.arrays.items():
-            values[f"trained/{key}"] = array
-    return {name: np.asarray(value) for name, value in values.items()}
+        values["trained"] = run.network.arrays
+    return values
 
 
 # Making one case.
@@ -179,13 +177,15 @@ def build(
     mode: str = "smoothed",
     n_in: int = N_IN,
     n_out: int = N_OUT,
+    optimizer: AdamW | None = None,
 ) -> Case:
     """A case whose random numbers follow from its name."""
     rng = np.random.default_rng(zlib.crc32(name.encode()))
     x = 2 * draw(rng, SAMPLES, n_in)
     net = draw_network(rng, x, activation, widths, n_out)
     y = 2 * draw(rng, SAMPLES, n_out) if loss == "mse" else rng.permutation(np.arange(SAMPLES) % n_out)
-    return Case(name, net.arrays, activation, x, y, balanced_objective(net, x, y, loss, cost, mode))
+    objective = balanced_objective(net, x, y, loss, cost, mode)
+    return Case(name, net.arrays, activation, x, y, objective, optimizer, STEPS if optimizer else 0)
 
 
 # The families of cases.
@@ -272,10 +272,6 @@ def edge_cases() -> list[Case]:
     ]
 
 
-def with_training(case: Case, optimizer: AdamW) -> Case:
-    return replace(case, optimizer=optimizer, steps=STEPS)
-
-
 def training_cases() -> list[Case]:
     optimizers = {"adamw": ADAMW, "l2": replace(ADAMW, decoupled=False)}
     plans = [
@@ -289,25 +285,19 @@ def training_cases() -> list[Case]:
     ]
     found = []
     for decay, activation, loss, cost, mode in plans:
-        case = build(f"train-{decay}-{activation}-{cost}-{mode}", activation, loss=loss, cost=cost, mode=mode)
-        found.append(with_training(case, optimizers[decay]))
-    default_adam = AdamW(lr=0.01, weight_decay=0.1)
-    found.append(with_training(build("train-default-adam", "silu", (WIDTH,)), default_adam))
-    return found
+        name = f"train-{decay}-{activation}-{cost}-{mode}"
+        found.append(build(name, activation, loss=loss, cost=cost, mode=mode, optimizer=optimizers[decay]))
+    return [*found, build("train-default-adam", "silu", (WIDTH,), optimizer=AdamW(0.01, weight_decay=0.1))]
 
 
 def unequal_widths() -> list[Case]:
     """No layer has one unit, which a port that assumes one width might broadcast without an error."""
-    plans = [
-        ("relu", "mse", "exact", (6, 5, 2)),
-        ("gelu", "cross_entropy", "smoothed", (2, 6)),
-        ("silu", "mse", "budget", (5, 2, 6)),
+    return [
+        build("unequal-relu-mse-exact", "relu", (6, 5, 2), "mse", "path", "exact"),
+        build("unequal-gelu-cross_entropy-smoothed", "gelu", (2, 6), "cross_entropy", "path"),
+        build("unequal-silu-mse-budget", "silu", (5, 2, 6), "mse", "path", "budget"),
+        build("unequal-train-adamw", "gelu", (6, 2), "mse", "path", optimizer=ADAMW),
     ]
-    found = []
-    for activation, loss, mode, widths in plans:
-        found.append(build(f"unequal-{activation}-{loss}-{mode}", activation, widths, loss, "path", mode))
-    found.append(with_training(build("unequal-train-adamw", "gelu", (6, 2), cost="path"), ADAMW))
-    return found
 
 
 @functools.cache

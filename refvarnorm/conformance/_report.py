@@ -1,12 +1,15 @@
-"""What the cross-check found, and how that reads."""
+"""Asking a port for its answers, and reporting on them."""
 
 import textwrap
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 
-from ._compare import TOLERANCES, Broken, Declined, Divergence
-from ._departures import DEPARTURE_OF, Departure, Flag
+from .. import _checks as check
+from ._cases import Case
+from ._compare import TOLERANCES, Answer, Broken, Declined, first_wrong, precision
+from ._departures import CONVENTIONS, TEXT_OF
+from ._diagnosis import Finding, examine, fits_low_precision
 
 KINDS = ("output", "loss", "V", "objective", "grads", "trained", "s", "g", "h", "q")
 NAMED_CASES = 3  # how many of the unexplained cases a report names
@@ -17,19 +20,6 @@ LOW_PRECISION = (
     'JAX: jax.config.update("jax_default_matmul_precision", "highest")',
     "TensorFlow: tf.config.experimental.enable_tensor_float_32_execution(False)",
 )
-
-
-@dataclass(frozen=True)
-class Finding:
-    """The judgement of one answered case."""
-
-    case: str
-    problem: Divergence | Broken | None = None  # the first divergence that is more than a convention
-    unexplained: Divergence | Broken | None = None  # the first that `forms` do not account for
-    forms: tuple[Flag, ...] = ()  # the departures that reproduce the port's numbers
-    omitted: frozenset[str] = frozenset()  # the KINDS that were not returned
-    within_float32: bool = False  # whether the answer would pass at that precision
-    low_precision: bool = False  # whether bfloat16 or TF32 would account for much of the difference
 
 
 @dataclass(frozen=True, repr=False)
@@ -50,102 +40,116 @@ class Report:
     """
 
     ok: bool
-    _dtype: str = "float64"
-    _findings: tuple[Finding, ...] = ()
-    _unanswered: tuple[tuple[str, Declined | None], ...] = ()
-    _unknown_keys: tuple[str, ...] = ()
-    _text: str = ""  # a report pickled by release 0.1 holds its finished text, and no findings
+    _text: str
 
     def __bool__(self) -> bool:
         return self.ok
 
     def __repr__(self) -> str:
-        return self._text or as_text(self)
+        return self._text
 
 
-def as_text(report: Report) -> str:
-    if not report._findings:
-        return f"FAIL: the port answered none of the {len(report._unanswered)} cases."
-    failed = [finding for finding in report._findings if finding.problem]
-    answered = count(len(report._findings))
-    verdict = f"FAIL: {len(failed)} of {answered} differ" if failed else f"PASS: {answered} agree"
-    tolerance = TOLERANCES[report._dtype]
-    lines = [f"{verdict}, judged at {report._dtype} (to {tolerance:g} of each array's largest entry)."]
+def judge(cases: list[Case], ask: Callable[[Case], object], dtype: str | None) -> Report:
+    """Ask for the answer to each case, and report on them all. `ask` may raise Broken or Declined."""
+    if dtype is not None:
+        check.choice("dtype", dtype, TOLERANCES)
+    answers = {}
+    findings = {}
+    skipped = []
+    declined = {}
+    for case in cases:
+        try:
+            reply = ask(case)
+            if reply is None:
+                skipped.append(case.name)
+            else:
+                answers[case.name] = Answer(case, reply)
+        except Broken as reason:
+            findings[case.name] = Finding(problem=str(reason), unexplained=str(reason))
+        except Declined as reason:
+            declined[case.name] = str(reason)
+    if not answers and not findings:
+        return Report(False, f"FAIL: the port answered none of the {len(cases)} cases.")
 
-    mistakes = []
-    conventions = []
-    for departure, n_cases in matches(report._findings).items():
-        if departure.harmless:
-            conventions.append(departure.text)
-        else:
-            mistakes.append(f"{departure.text} (It matches in {count(n_cases)}.)")
+    dtype = dtype or precision(answers.values())
+    findings |= examine(answers.values(), TOLERANCES[dtype])
+    findings = {case.name: findings[case.name] for case in cases if case.name in findings}
+    failed = {name: finding for name, finding in findings.items() if finding.problem}
     sections = {
-        "First divergence": [f"case {finding.case}: {finding.problem}" for finding in failed[:1]],
-        "Diagnosis": [*mistakes, *undiagnosed(failed)],
-        "Conventions, which are not failures": conventions,
-        "Unchecked": list(unchecked(report)),
+        "First divergence": [f"case {name}: {finding.problem}" for name, finding in failed.items()][:1],
+        "Diagnosis": [*mistakes(findings), *undiagnosed(failed, answers)],
+        "Conventions, which are not failures": [text for text in matches(findings) if text in CONVENTIONS],
+        "Unchecked": list(unchecked(skipped, declined, answers.values())),
     }
 
+    total = count(len(findings))
+    verdict = f"FAIL: {len(failed)} of {total} differ" if failed else f"PASS: {total} agree"
+    lines = [f"{verdict}, judged at {dtype} (to {TOLERANCES[dtype]:g} of each array's largest entry)."]
     wrapper = textwrap.TextWrapper(110, initial_indent="  ", subsequent_indent="    ", break_on_hyphens=False)
     for title, items in sections.items():
         if items:
-            lines.append(f"{title}:")
-            lines += [wrapper.fill(item) for item in items]
+            lines += [f"{title}:", *map(wrapper.fill, items)]
     # A port's exception may hold any text, and a terminal may print only ASCII.
-    return "\n".join(lines).encode("ascii", "backslashreplace").decode()
+    return Report(not failed, "\n".join(lines).encode("ascii", "backslashreplace").decode())
 
 
 def count(n: int) -> str:
     return "1 case" if n == 1 else f"{n} cases"
 
 
-def matches(findings: tuple[Finding, ...]) -> Counter[Departure]:
-    """In how many cases each departure was found, in the order of finding them."""
-    found: Counter[Departure] = Counter()
-    for finding in findings:
-        departures = [DEPARTURE_OF[form] for form in finding.forms]
-        for departure in dict.fromkeys(departures):  # two forms of one departure count once
-            found[departure] += 1
+def matches(findings: dict[str, Finding]) -> Counter[str]:
+    """In how many cases each departure was found. Two forms of one departure count once."""
+    found: Counter[str] = Counter()
+    for finding in findings.values():
+        found.update({TEXT_OF[form]: 1 for form in finding.forms})
     return found
 
 
-def undiagnosed(failed: list[Finding]) -> Iterator[str]:
+def mistakes(findings: dict[str, Finding]) -> Iterator[str]:
+    for text, n_cases in matches(findings).items():
+        if text not in CONVENTIONS:
+            yield f"{text} (It matches in {count(n_cases)}.)"
+
+
+def undiagnosed(failed: dict[str, Finding], answers: dict[str, Answer]) -> Iterator[str]:
     """What can be said of the failures that no known mistake accounts for."""
-    left = [finding for finding in failed if finding.unexplained]
+    left = [name for name in failed if failed[name].unexplained]
     if not left:
         return
-    names = ", ".join(finding.case for finding in left[:NAMED_CASES])
+    names = ", ".join(left[:NAMED_CASES])
     if len(left) > NAMED_CASES:
         names += f" and {len(left) - NAMED_CASES} more"
     yield f"No known mistake matches in {names}."
 
-    if left[0].unexplained != failed[0].problem:  # the latter is already shown
-        yield f"In {left[0].case}, {left[0].unexplained}"
-    if all(finding.within_float32 for finding in failed):
+    first_failure, *_ = failed.values()
+    if failed[left[0]].unexplained != first_failure.problem:  # the latter is already shown
+        yield f"In {left[0]}, {failed[left[0]].unexplained}"
+
+    def is_within_float32(name: str) -> bool:
+        answer = answers.get(name)
+        return answer is not None and not first_wrong(answer.values, answer.truth, TOLERANCES["float32"])
+
+    if all(map(is_within_float32, failed)):
         yield "Every difference is as small as float32's rounding. If you use it, set dtype."
-    elif sum(finding.low_precision for finding in left) >= max(2, len(left) / 2):
+    elif sum(name in answers and fits_low_precision(answers[name]) for name in left) >= max(2, len(left) / 2):
         yield from LOW_PRECISION
 
 
-def unchecked(report: Report) -> Iterator[str]:
+def unchecked(skipped: list[str], declined: dict[str, str], answers: Collection[Answer]) -> Iterator[str]:
     """What a pass says nothing about."""
-    skipped = [name for name, reply in report._unanswered if reply is None]
     if skipped:
         yield f"{count(len(skipped))} with no answer: {', '.join(skipped)}"
-
-    declined = {name: reply.reason for name, reply in report._unanswered if reply is not None}
     if declined:
-        first_reason = next(iter(declined.values()))
+        first_reason, *_ = declined.values()
         yield (
             f"{count(len(declined))} of unequal widths, where the port may assume one width: "
             f"{', '.join(declined)}. In the first, {first_reason}"
         )
-
-    omitted = Counter(kind for finding in report._findings for kind in finding.omitted)
+    omitted = Counter(kind for answer in answers for kind in answer.omitted)
     if omitted:
-        yield "not returned: " + ", ".join(
-            f"{kind} ({count(omitted[kind])})" for kind in KINDS if omitted[kind]
-        )
-
-    if report._unknown_keys:
-        yield f"keys that no case asks for: {', '.join(report._unknown_keys)}"
+        counts = [f"{kind} ({count(omitted[kind])})" for kind in KINDS if omitted[kind]]
+        yield f"not returned: {', '.join(counts)}"
+    returned = {key for answer in answers for key in answer.other_keys}
+    unknown = returned.difference(*(answer.truth for answer in answers))
+    if unknown:
+        yield f"keys that no case asks for: {', '.join(sorted(unknown))}"

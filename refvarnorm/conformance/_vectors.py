@@ -10,38 +10,13 @@ import numpy as np
 from ..evaluation import checked_problem
 from ..files import read_bytes, read_npz, write_npz, write_text
 from ..network import Network
-from ..reference import Arrays
 from ..settings import AdamW, Objective
 from ._cases import Case, cases, expected
-from ._compare import GROUPS, TOLERANCES, Broken, read_answer
-from ._judge import judge
-from ._report import Report
+from ._compare import GROUPS, TOLERANCES, Broken, flatten
+from ._report import Report, judge
 
 FORMAT_VERSION = 1
 INDEX = "index.json"
-
-
-def flatten(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    """One dict with keys such as "arrays/u1", as an .npz needs. Values of None are left out."""
-    flat: dict[str, Any] = {}
-    for key, value in tree.items():
-        if isinstance(value, dict):
-            flat |= flatten(value, f"{prefix}{key}/")
-        elif value is not None:
-            flat[prefix + key] = value
-    return flat
-
-
-def nest(flat: dict[str, Any]) -> dict[str, Any]:
-    """The inverse of `flatten`, for one level of nesting."""
-    tree: dict[str, Any] = {}
-    for name, value in flat.items():
-        group, _, key = name.rpartition("/")
-        if group:
-            tree.setdefault(group, {})[key] = value
-        else:
-            tree[key] = value
-    return tree
 
 
 def write(folder: Path) -> int:
@@ -52,7 +27,7 @@ def write(folder: Path) -> int:
         read_index(folder)  # this refuses another program's index, or a newer one, so neither is replaced
     (folder / "answers").mkdir(parents=True, exist_ok=True)
     for case in cases():
-        tree = {"format_version": FORMAT_VERSION} | asdict(case) | {"expected": nest(expected(case))}
+        tree = {"format_version": FORMAT_VERSION} | asdict(case) | {"expected": expected(case)}
         write_text(folder / f"{case.name}.json", json.dumps(tree, default=np.ndarray.tolist) + "\n")
         write_npz(folder / f"{case.name}.npz", flatten(tree))
     names = [case.name for case in cases()]
@@ -121,26 +96,24 @@ def answer_files(answers: Path, names: list[str], index: Path) -> dict[str, Path
     return files
 
 
-def read_answer_file(path: Path) -> Arrays | Broken | None:
+def read_answer(path: Path | None) -> object:
+    if path is None:
+        return None
     if path.suffix.lower() == ".npz":
-        return read_answer(read_npz(path))
+        return read_npz(path)
     answer = read_json(path)
     if isinstance(answer, dict):
         for name, value in answer.items():
             if value is None and name not in GROUPS:
-                return Broken(f"{name} is null, which is how JSON writes a NaN; omit what you do not compute")
-    return read_answer(answer)
+                raise Broken(f"{name} is null, which is how JSON writes a NaN; omit what you do not compute")
+    return answer
 
 
 def check(folder: Path, answers: Path, dtype: str | None) -> Report:
     """Judge the files in `answers` against the cases in `folder`."""
     names = read_index(folder)
     files = answer_files(answers, names, folder / INDEX)
-
-    def ask(case: Case) -> Arrays | Broken | None:
-        return read_answer_file(files[case.name]) if case.name in files else None
-
     stored = [read_case(folder / f"{name}.json") for name in names]
     # A folder from an older release lacks the newer cases, and the report lists them as unchecked.
     newer = [case for case in cases() if case.name not in names]
-    return judge(stored + newer, ask, dtype)
+    return judge(stored + newer, lambda case: read_answer(files.get(case.name)), dtype)

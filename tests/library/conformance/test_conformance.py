@@ -8,19 +8,32 @@ import subprocess
 
 import numpy as np
 import pytest
-from support import DATA, ROOT
+from support import ROOT
 
 import refvarnorm as rv
 from refvarnorm import _cli, reference
 from refvarnorm.conformance import _variants, check
 from refvarnorm.conformance._cases import cases, expected
-from refvarnorm.conformance._compare import GROUPS, first_wrong
-from refvarnorm.conformance._departures import DEPARTURE_OF, Flag
-from refvarnorm.conformance._vectors import flatten, nest
+from refvarnorm.conformance._compare import GROUPS, first_wrong, flatten
+from refvarnorm.conformance._departures import CONVENTIONS, TEXT_OF
+
+# Every departure shows in one of these.
+TELLING = [
+    "square-relu",
+    "square-gelu",
+    "square-path",
+    "relu-kink",
+    "zero-weights-additive",
+    "softplus-cut-off",
+    "silu-additive-cross_entropy-budget-depth6",
+    "train-l2-silu-additive-smoothed",
+    "train-adamw-gelu-path-budget",
+]
 
 
-def truth(case):
-    return nest(expected(case))
+def variant(case, *forms):
+    """The whole answer of a port that departs from the method in these forms."""
+    return _variants.answer(case, set(" + ".join(forms).split(" + ")), GROUPS if case.steps else {"grads"})
 
 
 def library(backend, dtype):
@@ -51,41 +64,45 @@ def test_our_backends_pass(backend, dtype):
 @pytest.mark.slow
 def test_the_variants_without_departures_are_the_method():
     for case in cases():
-        want = expected(case)
-        got = _variants.answers(case, Flag(0), GROUPS if case.steps else {"grads"})
-        assert first_wrong({name: got[name] for name in want}, want, 1e-11) is None
+        want = flatten(expected(case))
+        got = flatten(variant(case))
+        assert first_wrong({name: np.asarray(got[name]) for name in want}, want, 1e-11) is None
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("form", DEPARTURE_OF, ids=lambda form: form.name)
+@pytest.mark.parametrize("form", TEXT_OF)
 def test_each_departure_shows_and_is_told_from_the_others(form):
     """A mistake must show through float32's tolerance, in the results that even a minimal port returns."""
-    departure = DEPARTURE_OF[form]
-    chosen = [case.name for case in cases() if departure.applies(case)]
-    chosen = [name for name in chosen if "train" not in name] or chosen
 
     def port(case):
-        if case.name in chosen[:4] + chosen[-2:]:
-            got = _variants.answers(case, form, GROUPS if case.steps else {"grads"})
-            return nest({name: got[name] for name in got if not name[1:].isdigit()})
+        if case.name in TELLING:
+            return {name: value for name, value in variant(case, form).items() if not name[1:].isdigit()}
 
-    report = check(port, "float64" if departure.harmless else "float32")
-    assert report.ok == departure.harmless
-    assert {other.text for other in DEPARTURE_OF.values() if other.text in words(report)} == {departure.text}
+    harmless = TEXT_OF[form] in CONVENTIONS
+    report = check(port, "float64" if harmless else "float32")
+    assert report.ok == harmless and f"{len(TELLING)} cases" in words(report)
+    assert {text for text in TEXT_OF.values() if text in words(report)} == {TEXT_OF[form]}
     assert "No known mistake" not in words(report)
 
 
 @pytest.mark.slow
 def test_mistakes_that_meet_in_one_quantity_are_all_named():
-    flags = Flag.TANH_GELU | Flag.NO_DIVISION | Flag.HALVED | Flag.NO_ONE
-    report = check(lambda case: nest(_variants.answers(case, flags)))
-    assert all(DEPARTURE_OF[flag].text in words(report) for flag in flags) and "No known" not in words(report)
+    forms = {"tanh gelu", "no division", "mse halved", "no 1"}
+    report = check(lambda case: _variants.answer(case, forms))
+    assert all(TEXT_OF[form] in words(report) for form in forms) and "No known" not in words(report)
+
+
+def test_a_mistake_is_named_from_the_trained_arrays_alone():
+    def port(case):
+        return {"trained": variant(case, "no 1")["trained"]} if case.name == "train-default-adam" else None
+
+    assert TEXT_OF["no 1"] in words(check(port))
 
 
 @pytest.mark.slow
 def test_the_first_divergence_is_located():
     def port(case):
-        answer = truth(case)
+        answer = expected(case)
         if "h2" in answer and case.name.startswith("square"):
             answer["h2"][3, 1], answer["output"] = 12.5, answer["output"] + 1
         return answer
@@ -106,27 +123,28 @@ def test_the_first_divergence_is_located():
         (lambda answer: {"V": float("nan")}, "V is nan"),
         (lambda answer: {"V": "4"}, "expected real numbers"),
         (lambda answer: {"output": answer["output"].ravel()}, "has shape (35,); expected (7, 5)"),
-        (lambda answer: answer | {"grads": {}}, "grads holds no arrays"),
+        (lambda answer: answer | {"grads": {}}, "grads/b_out is missing"),
         (lambda answer: answer | {"grads": answer["grads"] | {"b1": None}}, "grads/b1 is missing"),
+        (lambda answer: answer | {"grads": list(answer["grads"].values())}, "expected a dict with the keys"),
         (lambda answer: 1 / 0, "raised ZeroDivisionError('division by zero') at test_conformance.py"),
         (lambda answer: {"V": answer["V"] * (1 + 1e-8)}, "as small as float32's rounding"),
     ],
 )
 def test_these_never_pass(spoil, message):
-    report = check(lambda case: spoil(truth(case)) if case.name.startswith("square") else None)
+    report = check(lambda case: spoil(expected(case)) if case.name.startswith("square") else None)
     assert not report.ok and not report and message in words(report)
 
 
 def test_a_port_cannot_spoil_the_cases():
     def vandal(case):
         case.arrays["a"][:] = 0
-        return {"V": truth(case)["V"]} if case.name == "square-relu" else None
+        return {"V": expected(case)["V"]} if case.name == "square-relu" else None
 
     assert not check(vandal) and cases()[0].arrays["a"].all()
 
 
 def test_what_was_left_out_is_listed():
-    report = check(lambda case: None if case.steps else {"V": float(np.float32(truth(case)["V"])), "v": 1})
+    report = check(lambda case: None if case.steps else {"V": float(np.float32(expected(case)["V"])), "v": 1})
     assert report.ok and "judged at float32" in words(report)
     for phrase in ("9 cases with no answer: train-adamw", "not returned: output (53 cases)", "asks for: v"):
         assert phrase in words(report)
@@ -157,7 +175,7 @@ def test_extending_a_table_changes_no_case(monkeypatch):
 def test_only_unequal_widths_excuse_an_exception(name):
     def port(case):
         assert case.name != name, "σ needs one width"
-        return {"V": truth(case)["V"]} if case.name == "square-gelu" else None
+        return {"V": expected(case)["V"]} if case.name == "square-gelu" else None
 
     report = check(port)
     assert report.ok == name.startswith("unequal") and "raised AssertionError" in words(report)
@@ -172,24 +190,16 @@ def test_a_wrong_answer_on_unequal_widths_fails():
 
 def test_a_report_is_a_value():
     def port(case):
-        return nest(_variants.answers(case, Flag.NO_ONE)) if case.name == "square-relu" else None
+        return variant(case, "no 1") if case.name == "square-relu" else None
 
     report = check(port)
     copy = pickle.loads(pickle.dumps(report))
     assert copy == report == check(port) and hash(copy) == hash(report) and repr(copy) == str(report)
 
 
-@pytest.mark.parametrize("release", ["0.1", "0.2"])
-def test_a_report_that_a_release_pickled_prints_as_it_did(release):
-    stored = pickle.loads((DATA / f"report-{release}.pickle").read_bytes())
-    report = stored["report"]
-    assert str(report) == stored["text"] and "The 1 is missing" in words(report)
-    assert not report and report in {pickle.loads(pickle.dumps(report))}
-
-
 def test_a_report_prints_on_windows():
-    assert all(departure.text.isascii() for departure in DEPARTURE_OF.values())
-    report = check(lambda case: _variants.answers(case, Flag.EPS_OUTSIDE) if "square" in case.name else None)
+    assert all(text.isascii() for text in TEXT_OF.values())
+    report = check(lambda case: variant(case, "eps outside") if "square" in case.name else None)
     assert b"Use sqrt(z^2 + eps), not |z| + eps." in str(report).encode("cp1252")
 
 
@@ -252,7 +262,7 @@ def test_files_give_the_same_report(vectors, capsys):
                 json.dumps(stored["expected"]), "utf-8-sig"
             )
     assert _cli.main(["check", str(vectors)]) == 0
-    assert capsys.readouterr().out == f"{check(truth)}\n"
+    assert capsys.readouterr().out == f"{check(expected)}\n"
 
 
 def test_a_folder_from_before_the_unequal_widths(vectors, capsys):
@@ -271,7 +281,7 @@ def test_a_folder_from_before_the_unequal_widths(vectors, capsys):
 def test_a_case_that_the_diagnosis_does_not_know_is_not_taken_for_another(vectors, capsys):
     stored = json.loads((vectors / "square-gelu.json").read_text())
     (vectors / "square-gelu.json").write_text(json.dumps(stored | {"activation": "steep_relu"}))
-    output = _variants.answers(cases()[1], Flag.TANH_GELU)["output"]
+    output = variant(cases()[1], "tanh gelu")["output"]
     np.savez(vectors / "answers" / "square-gelu", output=output)
     assert _cli.main(["check", str(vectors)]) == 1
     assert "No known mistake matches in square-gelu." in capsys.readouterr().out

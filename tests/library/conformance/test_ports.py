@@ -7,7 +7,7 @@ from support import ROOT
 
 import refvarnorm as rv
 from refvarnorm.conformance._cases import cases
-from refvarnorm.conformance._departures import DEPARTURES
+from refvarnorm.conformance._departures import MISTAKES, TRAINING_MISTAKES
 
 pytestmark = pytest.mark.slow
 
@@ -16,30 +16,38 @@ KERAS_STEP = """for group in optimizer.param_groups:
                 group["eps"] = adam.eps / (1 - adam.betas[1] ** (_ + 1)) ** 0.5
             optimizer.step()"""
 
-# What the report must say, and the edit to an example's source that makes this mistake.
-KNOWN = [
-    ("tanh approximation", "pytorch", "F.gelu", 'lambda z: F.gelu(z, approximate="tanh")'),
-    ("tanh approximation", "jax", ", approximate=False", ""),
-    ("no division by s", "pytorch", "(h)) / s", "(h))"),
-    ("transposed", "pytorch", "eps).sum(dim=1)", "eps).sum(dim=0)"),
-    ("transposed", "jax", 'w[f"u{l}"].T', 'w[f"u{l}"]'),
-    ("outside the root", "pytorch", "torch.sqrt(z * z + eps)", "z.abs() + eps"),
-    ("1 is missing", "pytorch", "(1 + q)", "q"),
-    ("Biases are left out", "pytorch", "eps).sum(dim=1) + magnitude(layer.bias, eps)", "eps).sum(dim=1)"),
-    ("Biases are left out", "jax", 'q)).sum() + m["b_out"].sum()', "q)).sum()"),
-    ("MSE is halved", "pytorch", "F.mse_loss(", "0.5 * F.mse_loss("),
-    ("MSE is summed", "pytorch", "y.to(f.dtype))", 'y.to(f.dtype), reduction="sum")'),
-    ("L2 is used in place", "pytorch", "optim.AdamW(", "optim.Adam("),
-    ("r is decayed", "pytorch", ', "weight_decay": 0.0', ""),
-    ("placed as in Keras", "pytorch", "optimizer.step()", KERAS_STEP),
-]
-UNKNOWN = [
-    ("+ 1e-3", "+ 2e-3"),
-    ("q = q + ", "q = 0.99 * q + "),
-    ("F.softplus(r)", "F.softplus(r.detach()) + 0 * r"),
-    ("range(case.steps)", "range(case.steps - 1)"),
-]
-NO_JIT = ("jax.jit(", "(")  # each operation is then compiled only once for all the cases
+# What the report must say, and the edits to the PyTorch and the JAX source that make this mistake.
+KNOWN = {
+    "tanh approximation": [
+        ("F.gelu", 'lambda z: F.gelu(z, approximate="tanh")'),
+        (", approximate=False", ""),
+    ],
+    "no division by s": [("(h)) / s", "(h))"), ("(s * g) / s", "(s * g)")],
+    "transposed": [("eps).sum(dim=1)", "eps).sum(dim=0)"), ('w[f"u{l}"].T', 'w[f"u{l}"]')],
+    "outside the root": [("torch.sqrt(z * z + eps)", "z.abs() + eps"), ("(z * z + eps)", "(z * z) + eps")],
+    "1 is missing": [("(1 + q)", "q"), ("(1 + q)", "q")],
+    "Biases are left out": [
+        ("eps).sum(dim=1) + magnitude(layer.bias, eps)", "eps).sum(dim=1)"),
+        ('q)).sum() + m["b_out"].sum()', "q)).sum()"),
+    ],
+    "MSE is halved": [("F.mse_loss(", "0.5 * F.mse_loss("), ("(f - y) ** 2", "(f - y) ** 2 / 2")],
+    "MSE is summed": [("y.to(f.dtype))", 'y.to(f.dtype), reduction="sum")'), ("jnp.mean((f", "jnp.sum((f")],
+    "L2 is used in place": [("optim.AdamW(", "optim.Adam("), ("if optimizer.decoupled", "if False")],
+    "r is decayed": [(', "weight_decay": 0.0', ""), ('key.startswith("r")', "False")],
+    "placed as in Keras": [
+        ("optimizer.step()", KERAS_STEP),
+        ("+ optimizer.eps)", "+ optimizer.eps / (1 - beta2**t) ** 0.5)"),
+    ],
+}
+UNKNOWN = {
+    "another smallest scale": [("+ 1e-3", "+ 2e-3"), ("+ 1e-3", "+ 2e-3")],
+    "q fades": [("q = q + ", "q = 0.99 * q + "), ("q = q + ", "q = 0.99 * q + ")],
+    "r has no gradient": [
+        ("F.softplus(r)", "F.softplus(r.detach()) + 0 * r"),
+        ('softplus(w[f"r{l}"])', 'softplus(jax.lax.stop_gradient(w[f"r{l}"]))'),
+    ],
+    "a step too few": [("range(case.steps)", "range(case.steps - 1)"), ("case.steps + 1", "case.steps")],
+}
 FEW = ("square-gelu", "square-silu", "train-adamw-gelu-additive-smoothed")
 ALL = [case.name for case in cases()]
 
@@ -60,15 +68,17 @@ def check_some(port, names):
     return rv.conformance.check(lambda case: port(case) if case.name in names else None)
 
 
-def planted(name, edit):
+def planted(name, edits, pytorch_cases):
     """The report on a spoiled port, and the known mistakes that it names."""
+    pytorch_edit, jax_edit = edits
     if name == "jax":
-        report = check_some(load(name, edit, NO_JIT), FEW)
+        # Without jit, each operation is compiled only once for all these tests.
+        report = check_some(load(name, jax_edit, ("jax.jit(", "(")), FEW)
     else:
-        report = check_some(load(name, edit), [*FEW, *ALL[::9]])
+        report = check_some(load(name, pytorch_edit), pytorch_cases)
     assert not report.ok
     text = " ".join(str(report).split())
-    return text, [known.text for known in DEPARTURES if not known.harmless and known.text in text]
+    return text, [mistake for mistake in MISTAKES | TRAINING_MISTAKES if mistake in text]
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -92,25 +102,24 @@ def test_pytorch_passes(dtype):
     assert ("softplus is cut off" in str(report)) == (dtype == "float64")
 
 
-@pytest.mark.parametrize(
-    ("dtype", "names", "edits"),
-    [("float32", ["square-gelu", "zero-weights-path"], []), ("float64", ALL[::2], [NO_JIT])],
-)
-def test_jax_passes(dtype, names, edits):
-    port = load("jax", *edits)
+@pytest.mark.parametrize(("dtype", "names"), [("float32", [*FEW, "zero-weights-path"]), ("float64", ALL)])
+def test_jax_passes(dtype, names):
+    port = load("jax")
     with pytest.importorskip("jax").enable_x64(dtype == "float64"):
         report = check_some(port, names)
     assert str(report).startswith(f"PASS: {len(names)} cases agree, judged at {dtype}")
     assert "|z|'(0) = 1" in str(report)
 
 
-@pytest.mark.parametrize(("mistake", "name", "old", "new"), KNOWN)
-def test_a_known_mistake_is_named(mistake, name, old, new):
-    _, named = planted(name, (old, new))
+@pytest.mark.parametrize("name", FRAMEWORKS)
+@pytest.mark.parametrize("mistake", KNOWN)
+def test_a_known_mistake_is_named(name, mistake):
+    _, named = planted(name, KNOWN[mistake], ALL)
     assert len(named) == 1 and mistake in named[0]
 
 
-@pytest.mark.parametrize("edit", UNKNOWN)
-def test_an_unknown_mistake_is_caught_and_not_guessed(edit):
-    text, named = planted("pytorch", edit)
+@pytest.mark.parametrize("name", FRAMEWORKS)
+@pytest.mark.parametrize("mistake", UNKNOWN)
+def test_an_unknown_mistake_is_caught_and_not_guessed(name, mistake):
+    text, named = planted(name, UNKNOWN[mistake], [*FEW, *ALL[::9]])
     assert "No known mistake matches" in text and not named and "low precision" not in text
