@@ -1,8 +1,8 @@
 """The network: its arrays, their shapes, and how they start."""
 
 import math
-import re
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -165,7 +165,8 @@ class Network:
         >>> Network.random(784, 10, width=(256, 128, 64)).widths
         (256, 128, 64)
         """
-        arrays = {key: np.zeros(shape) for key, shape in shapes(n_in, n_out, width, depth).items()}
+        widths = layer_widths(width, depth)
+        arrays = {key: np.zeros(shape) for key, shape in shapes(n_in, n_out, widths).items()}
         rng = np.random.default_rng(check.integer("seed", seed, 0))
         r = r_for_scale(check.real("scale", scale, MIN_SCALE, strict=True))
         if near_identity is not None:
@@ -173,18 +174,16 @@ class Network:
         if knots and n_in != 1:
             raise ValueError(f"n_in is {n_in}; expected 1 with knots=True")
 
-        for l in range(1, _depth(arrays) + 1):
-            units, fan_in = arrays[f"u{l}"].shape
+        for l, (fan_in, units) in enumerate(pairwise([n_in, *widths]), start=1):
             u = rng.normal(0, math.sqrt(2 / fan_in), (units, fan_in))
             if l > 1 and near_identity is not None:
                 u = np.eye(units, fan_in) + near_identity * u
             arrays[f"u{l}"] = u
             arrays[f"r{l}"][:] = r
-        last_width = arrays["a"].shape[1]
-        arrays["a"] = rng.normal(0, math.sqrt(1 / last_width), (n_out, last_width))
+        arrays["a"] = rng.normal(0, math.sqrt(1 / widths[-1]), (n_out, widths[-1]))
         if knots:
             # Cut [-1, 1] into a piece for each unit, and put its kink at a random place in that piece.
-            units = len(arrays["u1"])
+            units = widths[0]
             kinks = 2 * (np.arange(units) + rng.random(units)) / units - 1
             arrays["u1"] = np.sign(arrays["u1"])
             arrays["b1"] = -arrays["u1"][:, 0] * kinks
@@ -239,7 +238,7 @@ class Network:
 
     @property
     def depth(self) -> int:
-        return _depth(self.arrays)
+        return len(self.arrays) // 3  # each hidden layer has three arrays, and the readout has two
 
     @property
     def dtype(self) -> np.dtype:
@@ -259,41 +258,31 @@ def checked(net: Any) -> Network:
     return Network(net.arrays, net.activation, net.columns)
 
 
-def _depth(arrays: Arrays) -> int:
-    """Each hidden layer has three arrays, and the readout has two."""
-    return len(arrays) // 3
-
-
 def _checked_arrays(arrays: Mapping[str, Any]) -> Arrays:
     """Finite copies of the arrays, in order and in one dtype, if they make a network."""
     check.instance("arrays", arrays, Mapping)  # type: ignore[type-abstract]
     given = {key: check.as_array(f"arrays[{key!r}]", value) for key, value in arrays.items()}
-    expected = _shapes_that_the_matrices_imply(given)
-    for key, shape in expected.items():
-        if given[key].shape != shape:
-            raise ValueError(
-                f"arrays[{key!r}] has shape {given[key].shape}; expected {shape}, since matrices are "
-                "(out, in) and each layer reads the one below"
-            )
-    all_float32 = all(array.dtype.type is np.float32 for array in given.values())
-    dtype = np.float32 if all_float32 else np.float64
-    return {key: check.finite(f"arrays[{key!r}]", given[key], dtype).copy() for key in expected}
 
-
-def _shapes_that_the_matrices_imply(given: Arrays) -> dict[str, tuple[int, ...]]:
-    """The shape that each array must have. A missing or unexpected array is refused."""
-    hidden_keys = [key for key in given if re.fullmatch(r"u\d+", str(key))]
-    depth = max(1, len(hidden_keys))
-    hidden = [_matrix(given, f"u{l}") for l in range(1, depth + 1)]
-    readout = _matrix(given, "a")
-    expected = shapes(n_in=hidden[0].shape[1], n_out=len(readout), width=[len(u) for u in hidden])
+    # The matrices say what shape every array must have.
+    depth = max(1, sum(str(key).startswith("u") for key in given))
+    widths = [len(_matrix(given, f"u{l}")) for l in range(1, depth + 1)]
+    expected = shapes(given["u1"].shape[1], len(_matrix(given, "a")), widths)
     missing = [key for key in expected if key not in given]
     unexpected = [key for key in given if key not in expected]
     if missing or unexpected:
         raise ValueError(
             f"arrays do not make a network of depth {depth}: missing {missing}, unexpected {unexpected}"
         )
-    return expected
+    for key, shape in expected.items():
+        if given[key].shape != shape:
+            raise ValueError(
+                f"arrays[{key!r}] has shape {given[key].shape}; expected {shape}, since matrices are "
+                "(out, in) and each layer reads the one below"
+            )
+
+    all_float32 = all(array.dtype.type is np.float32 for array in given.values())
+    dtype = np.float32 if all_float32 else np.float64
+    return {key: check.finite(f"arrays[{key!r}]", given[key], dtype).copy() for key in expected}
 
 
 def _matrix(given: Arrays, key: str) -> np.ndarray:

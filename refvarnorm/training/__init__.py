@@ -1,9 +1,10 @@
 """The training run: its history, its early stopping, and going on from an earlier run."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,7 @@ from ..evaluation import checked_inputs, checked_problem
 from ..network import Network
 from ..reference import Arrays
 from ..settings import AdamW, Objective
-from ._descent import Descent, NotFinite
-from ._schedules import Batches
+from ._schedules import Batches, learning_rates, ramped
 
 # Multiply-adds in one call to a backend. Python sees Ctrl-C only between calls.
 WORK_PER_CALL = 2_000_000_000
@@ -170,38 +170,71 @@ def train(
         record_every = math.ceil(steps / 10)
     record_every = check.integer("record_every", record_every, 1)
     held_out = None if validation is None else checked_validation(validation, names, net, objective.loss)
-    _check_monitor_and_patience(monitor, patience, held_out is not None)
+    if monitor is not None and not callable(monitor):
+        raise ValueError(f"monitor is {monitor!r}; expected a function of the network")
+    if patience is not None:
+        check.integer("patience", patience, 1)
+        if held_out is None:
+            raise ValueError("patience needs validation=(x, y), whose loss it watches")
     job = backends.Job(x, y, objective, optimizer, check.boolean("keep_zeros", keep_zeros))
+
+    def measure(net: Network) -> Row:
+        """Both costs, and the scores on the validation data."""
+        if held_out is None:
+            return costs(net)
+        x, y = held_out
+        return costs(net) | scores("val", backends.forward(backend, net, x), y, objective.loss)
 
     # Take up the earlier run, if there is one.
     stepper = backends.stepper(backend, net, job)
-    earlier_steps, batches = resume(start, stepper, batches, objective)
+    first, batches = resume(start, stepper, batches, objective)
+    last = first + steps
     steps_per_call = _steps_per_call(backend, net, batch_size)
-    descent = Descent(stepper, job, batches, batch_size, lam_ramp, steps_per_call, steps, earlier_steps)
-    rows = _rows_up_to(earlier_steps, start.history)
-    latest = Run(net, {}, start._checkpoint)
-    stopping = _EarlyStopping(patience, best=latest)
-    if patience is not None and earlier_steps > 0:
-        stopping.lowest_loss = _measure(net, held_out, objective.loss, backend)["val_loss"]
+    rows = _rows_up_to(first, start.history)
+    latest = best = Run(net, {}, start._checkpoint)
+    lowest_loss = measure(net)["val_loss"] if patience and first > 0 else math.inf
+    rows_since_best = 0
 
-    # Descend, and record a row, until the steps or the patience run out.
     with tqdm(total=steps, unit="step", disable=not progress) as bar:
-        while descent.taken < steps and not stopping.is_due():
-            try:
-                loss, value = descent.advance(record_every, bar.update)
-                current = at_budget(Network(stepper.arrays, net.activation, net.columns), objective)
-                row = {"step": descent.step, "loss": loss, "objective": value}
-                row |= _measure(current, held_out, objective.loss, backend)
-                if not np.isfinite(row.get("val_loss", 0)) or not np.isfinite(current.arrays["a"]).all():
-                    raise NotFinite(descent.step)
-            except NotFinite as failure:
-                raise diverged(failure.step, earlier_steps + steps, job, finished(latest, rows)) from None
+        for begin, end in _spans(first, last, record_every):
+            # Take the steps up to the next row.
+            totals = np.zeros(2)
+            for done, stop in _spans(begin, end, steps_per_call):
+                t = np.arange(done, stop) + 1
+                # The learning rate's schedule starts afresh in each call of `train`, and λ's ramp does not.
+                lrs = learning_rates(optimizer, t - first, steps)
+                lams = ramped(objective.lam, t, lam_ramp)
+                log = stepper.advance(done, batches.take(len(t), batch_size), lrs, lams)
+                if len(log) < len(t):
+                    raise diverged(t[len(log)], last, job, with_history(latest, rows))
+                totals += log.sum(axis=0)
+                bar.update(len(t))
+
+            # Record the row.
+            current = at_budget(Network(stepper.arrays, net.activation, net.columns), objective)
+            loss, value = totals / (end - begin)
+            row = {"step": end, "loss": loss, "objective": value} | measure(current)
+            if not np.isfinite(row.get("val_loss", 0)) or not np.isfinite(current.arrays["a"]).all():
+                raise diverged(end, last, job, with_history(latest, rows))
             rows.append(row | further_columns(monitor, current, row))
-            checkpoint = Checkpoint(descent.step, stepper.arrays, stepper.m, stepper.v, batches, names)
+            checkpoint = Checkpoint(end, stepper.arrays, stepper.m, stepper.v, batches, names)
             latest = Run(current, {}, deepcopy(checkpoint))
-            stopping.observe(latest, row)
             bar.set_postfix({name: row[name] for name in ("loss", "val_loss") if name in row}, refresh=False)
-    return finished(stopping.best, rows)
+
+            # Stop early, if the patience has run out.
+            rows_since_best += 1
+            if patience and row["val_loss"] < lowest_loss:
+                best = latest
+                lowest_loss = row["val_loss"]
+                rows_since_best = 0
+            if rows_since_best == patience:
+                break
+    return with_history(best if patience else latest, rows)
+
+
+def _spans(start: int, stop: int, length: int) -> Iterator[tuple[int, int]]:
+    """The ends of the pieces that cut the range into this length. The last may be shorter."""
+    return pairwise(chain(range(start, stop, length), [stop]))
 
 
 # Checking the arguments.
@@ -235,15 +268,6 @@ def checked_validation(pair: object, names: Names, net: Network, loss: str) -> t
     return x, y
 
 
-def _check_monitor_and_patience(monitor: object, patience: object, has_validation: bool) -> None:
-    if monitor is not None and not callable(monitor):
-        raise ValueError(f"monitor is {monitor!r}; expected a function of the network")
-    if patience is not None:
-        check.integer("patience", patience, 1)
-        if not has_validation:
-            raise ValueError("patience needs validation=(x, y), whose loss it watches")
-
-
 # Starting.
 
 
@@ -255,7 +279,7 @@ def resume(run: Run, stepper: backends.Stepper, fresh: Batches, objective: Objec
             raise ValueError("the Run holds no optimiser state to go on from; give run.network")
         return 0, fresh
     arrays = run.network.arrays
-    if _shapes(saved.m) != _shapes(arrays):
+    if [z.shape for z in saved.m.values()] != [z.shape for z in stepper.m.values()]:
         raise ValueError("the Run's network has changed its shape since it was trained; give run.network")
     # The checkpoint has the readout before a budget rescaled it, so it continues the run bit for bit.
     # But if the network has been edited since, or the budget has changed, the network is the start.
@@ -268,10 +292,6 @@ def resume(run: Run, stepper: backends.Stepper, fresh: Batches, objective: Objec
             stepper.arrays[key][...] = saved.arrays[key]
     batches = deepcopy(saved.batches) if saved.batches.draws_like(fresh) else fresh
     return saved.step, batches
-
-
-def _shapes(arrays: Arrays) -> dict[str, tuple[int, ...]]:
-    return {key: array.shape for key, array in arrays.items()}
 
 
 def _steps_per_call(backend: str, net: Network, batch_size: int) -> int:
@@ -292,14 +312,6 @@ def _rows_up_to(step: int, history: Arrays) -> list[Row]:
     return [row for row in rows if row["step"] <= step]
 
 
-def _measure(net: Network, held_out: tuple[np.ndarray, np.ndarray] | None, loss: str, backend: str) -> Row:
-    """Both costs, and the scores on the validation data."""
-    if held_out is None:
-        return costs(net)
-    x, y = held_out
-    return costs(net) | scores("val", backends.forward(backend, net, x), y, loss)
-
-
 def further_columns(monitor: Monitor | None, net: Network, row: Row) -> Row:
     """What the monitor adds to this row."""
     returned = None if monitor is None else monitor(net)
@@ -315,43 +327,14 @@ def further_columns(monitor: Monitor | None, net: Network, row: Row) -> Row:
     return columns
 
 
-def finished(run: Run, rows: list[Row]) -> Run:
+def with_history(run: Run, rows: list[Row]) -> Run:
     """The run with these rows as its history. A column that some rows lack is NaN there."""
-    shapes = {}
-    for row in rows:
-        for name, value in row.items():
-            shapes[name] = np.shape(value)
-    history = {}
-    for name, shape in shapes.items():
-        missing = np.full(shape, np.nan)
-        history[name] = np.array([row.get(name, missing) for row in rows])
+    blanks = {name: np.full(np.shape(value), np.nan) for row in rows for name, value in row.items()}
+    history = {name: np.array([row.get(name, blank) for row in rows]) for name, blank in blanks.items()}
     return replace(run, history=history)
 
 
-# Stopping.
-
-
-@dataclass
-class _EarlyStopping:
-    """The run with the lowest validation loss so far. With no patience, that is simply the latest run."""
-
-    patience: int | None
-    best: Run
-    lowest_loss: float = math.inf
-    rows_since_best: int = 0
-
-    def observe(self, run: Run, row: Row) -> None:
-        if self.patience is None:
-            self.best = run
-        elif row["val_loss"] < self.lowest_loss:
-            self.best = run
-            self.lowest_loss = row["val_loss"]
-            self.rows_since_best = 0
-        else:
-            self.rows_since_best += 1
-
-    def is_due(self) -> bool:
-        return self.rows_since_best == self.patience
+# Diverging.
 
 
 def diverged(step: int, steps: int, job: backends.Job, run: Run) -> FloatingPointError:

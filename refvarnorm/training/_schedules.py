@@ -22,11 +22,7 @@ class Batches:
 
     def draws_like(self, other: "Batches") -> bool:
         """Whether both draw from as many rows, with the same weights."""
-        if self.weights is None and other.weights is None:
-            return self.n == other.n
-        if self.weights is None or other.weights is None:
-            return False
-        return np.array_equal(self.weights, other.weights)
+        return self.n == other.n and np.array_equal(self.weights, other.weights)  # type: ignore[arg-type]
 
     def epoch(self) -> np.ndarray:
         """The next n indices."""
