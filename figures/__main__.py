@@ -5,6 +5,11 @@ import re
 import sys
 from pathlib import Path
 
+from experiments.runner import starting
+
+if __name__ == "__main__":
+    starting.end_at_once_on_ctrl_c()
+
 from experiments.runner import ledger
 from experiments.studies import STUDY_FILE, Study, find, read_study
 from refvarnorm.commands import Parser, guarded

@@ -70,6 +70,9 @@ def terminate(number: int, frame: object) -> NoReturn:
     raise Terminated
 
 
+HANDLERS = {signal.SIGINT: signal.default_int_handler, signal.SIGTERM: terminate}
+
+
 def guarded(command: Callable[[], int | None]) -> int:
     """Run a command so that a mistake, an interruption or a UserWarning is shown as one line.
 
@@ -90,7 +93,9 @@ def guarded(command: Callable[[], int | None]) -> int:
         with warnings.catch_warnings(), redirect_stdout(VisibleOutput(sys.stdout)), ExitStack() as at_the_end:
             warnings.showwarning = show  # type: ignore[assignment]
             if threading.current_thread() is threading.main_thread():
-                at_the_end.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, terminate))
+                for number, handler in HANDLERS.items():
+                    if signal.getsignal(number) != signal.SIG_IGN:  # as Ctrl-C is, in a background job
+                        at_the_end.callback(signal.signal, number, signal.signal(number, handler))
             at_the_end.callback(flush_output)
             return command() or 0
     except BrokenPipeError:  # as after `| head`

@@ -3,6 +3,11 @@
 import sys
 from pathlib import Path
 
+from ..runner import starting
+
+if __name__ == "__main__":
+    starting.end_at_once_on_ctrl_c()
+
 from figures import output
 from refvarnorm import datasets
 from refvarnorm.commands import guarded

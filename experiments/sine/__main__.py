@@ -4,6 +4,11 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+from ..runner import starting
+
+if __name__ == "__main__":
+    starting.end_at_once_on_ctrl_c()
+
 from figures import output
 from refvarnorm.commands import guarded
 from refvarnorm.network import shapes

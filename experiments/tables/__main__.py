@@ -4,6 +4,11 @@ import shlex
 import sys
 from pathlib import Path
 
+from ..runner import starting
+
+if __name__ == "__main__":
+    starting.end_at_once_on_ctrl_c()
+
 from figures.output import publish
 from refvarnorm.commands import guarded
 

@@ -52,3 +52,11 @@ def test_a_stopped_sweep_carries_on(send, number, status, tmp_path, monkeypatch,
     assert _cli.main([*arguments, "--jobs", "1"]) == 0
     total, trained = map(int, re.match(r"(\d+) runs: (\d+) trained", capsys.readouterr().out).groups())
     assert 0 < trained == total - saved
+
+
+@pytest.mark.parametrize("module", ["experiments.sine", "experiments.mnist", "experiments.tables", "figures"])
+def test_ctrl_c_during_the_imports_is_one_line(module, tmp_path):
+    """The command finds this NumPy first, and is interrupted as it imports it."""
+    (tmp_path / "numpy.py").write_text("import signal\nsignal.raise_signal(signal.SIGINT)")
+    process = start("-m", module, cwd=tmp_path, preexec_fn=listen)
+    assert process.communicate(timeout=60)[1] == "interrupted\n" and process.returncode == 130
