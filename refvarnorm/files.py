@@ -10,7 +10,6 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tokenize import TokenError
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -20,20 +19,6 @@ MAX_BYTES = 2**30  # the most that any one file may hold, once decompressed
 PathLike = str | os.PathLike[str]
 
 _GZIP_MAGIC = b"\x1f\x8b"
-# Reading a damaged .npz archive can fail in any of these ways.
-_ARCHIVE_ERRORS = (
-    EOFError,
-    MemoryError,
-    OSError,
-    OverflowError,
-    RuntimeError,
-    SyntaxError,
-    TokenError,
-    TypeError,
-    ValueError,
-    zipfile.BadZipFile,
-    zlib.error,
-)
 
 
 def as_path(name: str, value: Any) -> Path:
@@ -83,12 +68,6 @@ def atomic(path: Path, partial_name: str | None = None) -> Iterator[BinaryIO]:
             partial.unlink()
 
 
-def write_text(path: Path, text: str) -> None:
-    """Write UTF-8 text, whole or not at all."""
-    with atomic(path) as file:
-        file.write(text.encode())
-
-
 def write_npz(path: Path, arrays: dict[str, Any]) -> None:
     """Write a compressed .npz archive, whole or not at all."""
     with atomic(path) as file:
@@ -106,14 +85,10 @@ def read_bytes(path: Path) -> bytes:
     """The file's content, decompressed if it is a gzip stream, whatever its name says."""
     with open(path, "rb") as file:
         is_gzip = file.read(len(_GZIP_MAGIC)) == _GZIP_MAGIC
-    if is_gzip:
-        return _read_gzip(path)
-    if path.stat().st_size > MAX_BYTES:
-        raise ValueError(f"{path} is larger than the limit of {MAX_BYTES:,} bytes")
-    return path.read_bytes()
-
-
-def _read_gzip(path: Path) -> bytes:
+    if not is_gzip:
+        if path.stat().st_size > MAX_BYTES:
+            raise ValueError(f"{path} is larger than the limit of {MAX_BYTES:,} bytes")
+        return path.read_bytes()
     try:
         with gzip.open(path) as stream:
             # Seeking decompresses and keeps nothing, so it finds the size without the memory.
@@ -137,7 +112,7 @@ def read_npz(path: Path) -> dict[str, np.ndarray]:
                 if size > MAX_BYTES:
                     raise ValueError(f"it expands to {size:,} bytes, past the limit of {MAX_BYTES:,}")
                 return {one.filename.removesuffix(".npy"): _read_array(archive, one) for one in members}
-        except _ARCHIVE_ERRORS as error:
+        except Exception as error:  # damage makes zipfile and NumPy fail in a dozen ways
             cause = str(error) or "it ends early"
             raise ValueError(f"{path} is not a readable .npz archive: {cause}") from None
 

@@ -6,7 +6,7 @@ from . import _checks as check
 from .reference import COSTS, LOSSES
 
 # Both classes store their numbers as Python floats, because a NumPy float64 would promote a float32 network.
-# They are frozen, so they do that through object.__setattr__.
+# They are frozen, so they do that through vars(self).
 
 
 @dataclass(frozen=True)
@@ -46,10 +46,9 @@ class Objective:
     def __post_init__(self) -> None:
         check.choice("loss", self.loss, LOSSES)
         check.choice("cost", self.cost, COSTS)
-        object.__setattr__(self, "lam", check.real("lam", self.lam))
-        object.__setattr__(self, "eps", check.smoothing(self.eps))
+        vars(self).update(lam=check.real("lam", self.lam), eps=check.smoothing(self.eps))
         if self.budget is not None:
-            object.__setattr__(self, "budget", check.real("budget", self.budget, strict=True))
+            vars(self).update(budget=check.real("budget", self.budget, strict=True))
             if self.lam:
                 raise ValueError(f"lam is {self.lam} and budget is {self.budget}; expected only one of them")
 
@@ -95,10 +94,11 @@ class AdamW:
     def __post_init__(self) -> None:
         if not isinstance(self.betas, tuple | list) or len(self.betas) != 2:
             raise ValueError(f"betas is {self.betas!r}; expected a pair of numbers")
-        betas = tuple(check.real(f"betas[{i}]", beta, below=1) for i, beta in enumerate(self.betas))
-        object.__setattr__(self, "betas", betas)
-        object.__setattr__(self, "lr", check.real("lr", self.lr))
-        object.__setattr__(self, "eps", check.real("eps", self.eps, 1e-30))
-        object.__setattr__(self, "weight_decay", check.real("weight_decay", self.weight_decay))
-        object.__setattr__(self, "decoupled", check.boolean("decoupled", self.decoupled))
+        vars(self).update(
+            lr=check.real("lr", self.lr),
+            betas=tuple(check.real(f"betas[{i}]", beta, below=1) for i, beta in enumerate(self.betas)),
+            eps=check.real("eps", self.eps, 1e-30),
+            weight_decay=check.real("weight_decay", self.weight_decay),
+            decoupled=check.boolean("decoupled", self.decoupled),
+        )
         check.choice("schedule", self.schedule, ("constant", "cosine"))

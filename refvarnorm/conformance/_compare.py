@@ -60,7 +60,7 @@ class Answer:
             if name in returned:
                 try:
                     self.values[name] = check.as_array(name, returned[name]).copy()
-                except ValueError as error:
+                except (ValueError, RuntimeError) as error:  # the latter from a tensor that holds no data
                     raise Broken(error) from None
             elif kind(name) not in groups:
                 self.omitted.add(kind(name))

@@ -84,6 +84,7 @@ def explain(
 
     @cache
     def imitation(tried: tuple[str, ...], *groups: str) -> Arrays:
+        """The values of a port with these forms. It has gradients or training only if among `groups`."""
         from . import _variants  # this imports autograd, which a port that agrees has no need of
 
         changes = {change for form in tried for change in form.split(" + ")}

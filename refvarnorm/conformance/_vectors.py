@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..evaluation import checked_problem
-from ..files import read_bytes, read_npz, write_npz, write_text
+from ..files import atomic, read_bytes, read_npz, write_npz
 from ..network import Network
 from ..settings import AdamW, Objective
 from ._cases import Case, cases, expected
@@ -28,12 +28,16 @@ def write(folder: Path) -> int:
     (folder / "answers").mkdir(parents=True, exist_ok=True)
     for case in cases():
         tree = {"format_version": FORMAT_VERSION} | asdict(case) | {"expected": expected(case)}
-        write_text(folder / f"{case.name}.json", json.dumps(tree, default=np.ndarray.tolist) + "\n")
+        write_json(folder / f"{case.name}.json", tree)
         write_npz(folder / f"{case.name}.npz", flatten(tree))
     names = [case.name for case in cases()]
-    index = {"format_version": FORMAT_VERSION, "tolerances": TOLERANCES, "cases": names}
-    write_text(folder / INDEX, json.dumps(index, indent=1) + "\n")
+    write_json(folder / INDEX, {"format_version": FORMAT_VERSION, "tolerances": TOLERANCES, "cases": names})
     return len(names)
+
+
+def write_json(path: Path, tree: dict[str, Any]) -> None:
+    with atomic(path) as file:
+        file.write(json.dumps(tree, default=np.ndarray.tolist).encode() + b"\n")
 
 
 def read_json(path: Path) -> Any:
