@@ -1,8 +1,8 @@
 """The sweep runner: it trains what has no result file yet, and gathers the study."""
 
 import sys
-from collections.abc import Generator, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,8 +14,8 @@ from refvarnorm.commands import note
 from ._options import Command
 from .protocols import Protocol
 from .runner import fingerprints, ledger, workers
-from .runner.folder import NETWORKS, begin, finish, require_room, write_network
-from .studies import Json, Run, S, Settings, Study, digest, key_of, run_key, write_record
+from .runner.folder import NETWORKS, begin, finish, network_bytes, require_room
+from .studies import Json, Run, S, Settings, Study, digest, key_of, write_record
 
 BAR = "{percentage:3.0f}%|{bar}| {desc} [{elapsed} gone, {remaining} left]"
 
@@ -26,81 +26,82 @@ class Sweep:
 
     study: Study
     folder: Path
+    job: workers.Job
     mapper: workers.Mapper
     bar: tqdm
     saved: dict[str, Json]  # the records that the folder holds, by their keys
-    records: dict[Settings, Json] = field(default_factory=dict)
+    used: dict[str, Json] = field(default_factory=dict)  # those of them that belong to this study
+    files: dict[str, bytes] = field(default_factory=dict)  # what else to write with the study, by name
     trained: int = 0
-    edit_noted: bool = False
 
     def run(self, runs: Sequence[S], later: int = 0) -> list[Run[S]]:
         """Each of these settings with its result. `later` is the work expected after them."""
-        found = {settings: self.stored(settings) for settings in runs}
-        missing = [settings for settings, record in found.items() if record is None]
-        self.note_edit(missing)
-        self.bar.total = self.bar.n + sum(settings.work for settings in missing) + later
+        self.train(self.job, self.missing(runs), self.store, later)
+        finished = []
+        for settings in runs:
+            key = workers.key(settings)
+            self.used[key] = self.saved[key]
+            finished.append(Run(settings, self.saved[key]["result"]))
+        return finished
 
-        # The longest runs go first, so that no worker is left with one at the end.
-        missing.sort(key=lambda settings: -settings.work)
-        with closing(train(self.mapper, missing)) as finished:
-            for settings, record in finished:
-                write_record(self.folder, record)
-                self.saved[key_of(record)] = record
-                found[settings] = record
-                self.trained += 1
-                self.bar.set_description_str(f"{self.trained} runs", refresh=False)
-                self.bar.update(settings.work)
+    def save_networks(self, job: workers.Job, names: Mapping[S, str]) -> None:
+        """Train these settings again with a job that gives a network, and save each under its name."""
+        by_key = {workers.key(settings): name for settings, name in names.items()}
 
-        for settings, stored in found.items():
-            assert stored is not None
-            self.records[settings] = stored
-        return [Run(settings, self.records[settings]["result"]) for settings in runs]
+        def add(record: Json) -> None:
+            self.files[f"{NETWORKS}/{by_key[key_of(record)]}.npz"] = network_bytes(record["result"])
 
-    def stored(self, settings: Settings) -> Json | None:
-        """The record of this run, if the folder has one that today's code would give again."""
-        return self.saved.get(run_key(workers.NUMERICS, settings.stored(), fingerprints.changes(settings)))
+        self.train(job, list(names), add)
 
-    def note_edit(self, missing: Sequence[Settings]) -> None:
-        """Say once why runs that the folder holds are trained again, if an edit is the reason."""
+    def missing(self, runs: Sequence[S]) -> list[S]:
+        """The runs of which the folder has no record that today's code would give again."""
+        missing = [settings for settings in runs if workers.key(settings) not in self.saved]
+        if missing and not self.trained:
+            self.note_outdated(missing)
+        return missing
+
+    def note_outdated(self, missing: Sequence[Settings]) -> None:
+        """If the folder holds one of these runs as other code made it, say what has changed."""
         by_settings = {digest(record["settings"]): record for record in self.saved.values()}
         for settings in missing:
             record = by_settings.get(digest(settings.stored()))
-            if record and record["numerics"] == workers.NUMERICS and not self.edit_noted:
-                part = differing_part(record, settings)
+            if record:
                 self.bar.clear()
-                note(f"the code now computes other values for {part}, so its runs are trained again")
-                self.edit_noted = True
+                note(f"the runs in {self.folder} are not reused, because {workers.change(record, settings)}")
+                return
+
+    def train(
+        self, job: workers.Job, runs: Sequence[Settings], take: Callable[[Json], None], later: int = 0
+    ) -> None:
+        """Have the workers do these runs, and give each record to `take` as it arrives."""
+        by_key = {workers.key(settings): settings for settings in runs}
+        self.bar.total = self.bar.n + sum(settings.work for settings in runs) + later
+        # The longest runs go first, so that no worker is left with one at the end.
+        in_order = sorted(by_key.values(), key=lambda settings: -settings.work)
+        with closing(self.mapper(job, in_order)) as records:
+            for record in records:
+                if key_of(record) not in by_key:
+                    raise ValueError("a worker has another release or method; give every worker this code")
+                take(record)
+                self.bar.update(by_key[key_of(record)].work)
+
+    def store(self, record: Json) -> None:
+        write_record(self.folder, record)
+        self.saved[key_of(record)] = record
+        self.trained += 1
+        self.bar.set_description_str(f"{self.trained} runs", refresh=False)
 
 
-def differing_part(record: Json, settings: Settings) -> str | None:
-    """A part of the method that computed otherwise for this record than it does here and now."""
-    then = record.get("method", {})
-    now = fingerprints.changes(settings)
-    return min((part for part in then | now if then.get(part) != now.get(part)), default=None)
-
-
-def train(mapper: workers.Mapper, runs: Sequence[S]) -> Generator[tuple[S, Json], None, None]:
-    """Each run with its record, as it finishes. A record from a worker that has other code is refused."""
-    by_digest = {digest(settings.stored()): settings for settings in runs}
-    with closing(mapper(runs)) as records:
-        for record in records:
-            settings = by_digest[digest(record["settings"])]
-            part = differing_part(record, settings)
-            if part:
-                raise ValueError(f"a worker computes other values for {part}; give every worker this code")
-            yield settings, record
-
-
-def pool(command: Command, job: workers.Job, data: Any) -> AbstractContextManager[workers.Mapper]:
-    if command.scheduler is None:
-        return workers.local(job, data, command.jobs)
-    return workers.cluster(job, data, command.scheduler)
-
-
-def progress(text: str, total: int) -> tqdm:
+def progress_bar() -> tqdm:
     seconds = 1 if sys.stderr.isatty() else 30  # between updates, which in a log file pile up
     return tqdm(
-        desc=text, total=total, bar_format=BAR, leave=False, smoothing=0, mininterval=seconds, maxinterval=60
+        desc="compiling",
+        total=1,
+        bar_format=BAR,
+        leave=False,
+        smoothing=0,
+        mininterval=seconds,
+        maxinterval=60,
     )
 
 
@@ -112,39 +113,35 @@ def sweeping(
     folder: Path,
     job: workers.Job,
     data: Any,
+    publish: Callable[[Study, Path], None] | None = None,
     writes: Sequence[str] = (),
 ) -> Iterator[Sweep]:
-    """A Sweep that calls job(settings, data). When the block ends, its study is complete and written.
+    """A Sweep that calls job(settings, data). When the block ends, its study is written and published.
 
-    `writes` names any further files that the experiment will put in the folder, so that a user's file of such
-    a name is refused before the training.
+    `writes` has the names, or glob patterns, of what the experiment will put in `Sweep.files`. A user's file
+    of such a name is then refused before the training. The folder is locked from first to last.
     """
     study = Study(experiment, command.text, protocol.stored(), [], complete=False)
     fingerprints.forget()
-    with pool(command, job, data) as mapper, ledger.locked(folder):
+    if command.scheduler is None:
+        pool = workers.local(data, command.jobs)
+    else:
+        pool = workers.cluster(data, command.scheduler)
+    with pool as mapper, ledger.locked(folder):
         require_room(folder, experiment, writes, command.reads)
         saved = begin(folder, study)
-        with progress("compiling", 1) as bar:
-            sweep = Sweep(study, folder, mapper, bar, saved)
+        with progress_bar() as bar:
+            sweep = Sweep(study, folder, job, mapper, bar, saved)
             try:
                 yield sweep
             except KeyboardInterrupt as interrupt:
                 interrupt.args = (workers.LOST,)
                 raise
-        study.records = list(sweep.records.values())
+        study.records = list(sweep.used.values())
         study.complete = True
-        finish(folder, study)
-    print(f"{len(study.records)} runs: {sweep.trained} trained now, the rest read from {folder}\n")
-
-
-def save_networks(
-    chosen: Mapping[S, str], command: Command, folder: Path, job: workers.Job, data: Any
-) -> None:
-    """Train these settings again, which gives the same bits, and save each network under its name."""
-    names = {settings: f"{NETWORKS}/{name}.npz" for settings, name in chosen.items()}
-    with ledger.locked(folder), pool(command, job, data) as mapper, progress("networks", len(names)) as bar:
-        ledger.require_free(folder, names.values(), ledger.read(folder))
-        for settings, record in train(mapper, list(names)):
-            write_network(folder, names[settings], record["result"])
-            bar.update()
-    print(f"The networks are in {folder / NETWORKS}\n")
+        finish(folder, study, sweep.files)
+        print(f"{len(study.records)} runs: {sweep.trained} trained now, the rest read from {folder}\n")
+        if command.save_networks:
+            print(f"The networks are in {folder / NETWORKS}\n")
+        if publish:
+            publish(study, folder)

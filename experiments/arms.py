@@ -3,6 +3,7 @@
 Stored studies refer to an arm by its name, so never give an old name to a new arm.
 """
 
+import math
 from dataclasses import dataclass, replace
 
 import refvarnorm as rv
@@ -54,6 +55,13 @@ class Arm:
     def ramp(self, steps: int) -> int:
         """The step at which λ reaches its full value, in a run of so many steps."""
         return steps // 3 if self.ramped else 0
+
+
+def neighbour(strength: float, step: int) -> float:
+    """The strength that is `step` places away in the sequence ..., 0.1, 0.3, 1, 3, ..."""
+    exponent, is_halfway = divmod(round(2 * math.log10(strength)) + step, 2)
+    # Read from text, the value is exactly the one that a grid or a flag spells this way.
+    return float(f"{3 if is_halfway else 1}e{exponent}")
 
 
 DECAYS = (0.1, 0.4, 1.5, 6.0)

@@ -14,23 +14,24 @@ from .arms import ARMS
 from .studies import Json
 
 
-def whole(low: int, high: int = 10**9) -> Callable[[str], int]:
-    """A flag's type, for a whole number from `low` to `high`."""
+def number(kind: type, accepts: Callable[[Any], bool], expected: str) -> Callable[[str], Any]:
+    """A flag's type, for an int or a float that `accepts` allows. `expected` says which those are."""
 
-    def convert(text: str) -> int:
-        if not (text.isascii() and text.isdigit() and low <= int(text) <= high):
-            raise argparse.ArgumentTypeError(f"got {text!r}; expected a whole number from {low} to {high:,}")
-        return int(text)
+    def convert(text: str) -> Any:
+        with suppress(ValueError):
+            if accepts(kind(text)):
+                return kind(text)
+        raise argparse.ArgumentTypeError(f"got {text!r}; expected {expected}")
 
     return convert
 
 
-def positive(text: str) -> float:
-    """A flag's type, for a finite number above 0."""
-    with suppress(ValueError):
-        if 0 < float(text) < math.inf:
-            return float(text)
-    raise argparse.ArgumentTypeError(f"got {text!r}; expected a number above 0")
+def whole(low: int, high: int = 10**9) -> Callable[[str], int]:
+    """A flag's type, for a whole number from `low` to `high`."""
+    return number(int, lambda n: low <= n <= high, f"a whole number from {low} to {high:,}")
+
+
+positive = number(float, lambda x: 0 < x < math.inf, "a number above 0")
 
 
 def flag(type: Any, metavar: str | None, help: str | None = None, default: Any = MISSING, **more: Any) -> Any:
@@ -90,9 +91,7 @@ class Protocol:
     @classmethod
     def load(cls, stored: Json) -> Self:
         """The inverse of `stored`. It raises a ValueError if the study has an unknown arm."""
-        given: Json = {}
-        for name, value in stored.items():
-            given[name] = tuple(value) if isinstance(value, list) else value
+        given: Json = {name: tuple(one) if isinstance(one, list) else one for name, one in stored.items()}
         unknown = sorted(set(given.get("arms", ())) - ARMS.keys())
         if unknown:
             raise ValueError(f"the study has the arm {unknown[0]!r}, which this release of refvarnorm lacks")

@@ -118,12 +118,18 @@ class DamagedStudy(ValueError):
     """A study's file is not as it was written."""
 
 
+def means(runs: Iterable[Run[S]], measure: Callable[[Json], float]) -> dict[float, float]:
+    """For each strength, from the weakest up, the mean `measure` of its runs' results."""
+    values: dict[float, list[float]] = {}
+    for settings, result in runs:
+        values.setdefault(settings.strength, []).append(measure(result))
+    return {strength: float(np.mean(values[strength])) for strength in sorted(values)}
+
+
 def best_strength(runs: Iterable[Run[S]], error: Callable[[Json], float]) -> float:
     """The strength whose runs have the lowest mean `error` of their results. Of equals, the weakest."""
-    errors: dict[float, list[float]] = {}
-    for run in runs:
-        errors.setdefault(run.settings.strength, []).append(error(run.result))
-    return min(sorted(errors), key=lambda strength: float(np.mean(errors[strength])))
+    errors = means(runs, error)
+    return min(errors, key=errors.__getitem__)
 
 
 def plain(value: Any) -> Any:
@@ -136,18 +142,22 @@ def plain(value: Any) -> Any:
     return json.loads(text, parse_float=rounded, parse_constant=lambda _: None)
 
 
+def hashed(*parts: Any) -> str:
+    """A hash of these bytes or contiguous arrays, end to end."""
+    content = hashlib.sha256()
+    for part in parts:
+        content.update(part)
+    return content.hexdigest()[:24]
+
+
 def digest(value: Any) -> str:
     """A hash of a JSON value, in which the order of a dict's keys does not matter."""
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:24]
-
-
-def run_key(numerics: int, settings: Json, method: Json | None) -> str:
-    """A hash of all that decides a run's result. It names the run's file."""
-    return digest([numerics, settings, method] if method else [numerics, settings])
+    return hashed(json.dumps(value, sort_keys=True).encode())
 
 
 def key_of(record: Json) -> str:
-    return run_key(record["numerics"], record["settings"], record.get("method"))
+    """A hash of all that decides a run's result. It names the run's file."""
+    return digest([record[part] for part in ("numerics", "settings", "method") if record.get(part)])
 
 
 def write_record(folder: Path, record: Json) -> None:

@@ -5,7 +5,6 @@ docs/experiments.md gives the protocol. The parts of this package are:
     protocol      the presets, the flags, and the settings of one run
     _preparation  fitting a protocol to the data
     _training     one run: train a network and score it
-    brackets      which strengths a grid lacks, if it is to bracket its optimum
-    _search       extending every grid in that way
+    brackets      the search that extends each grid until it brackets its optimum
     __main__      the command
 """

@@ -13,14 +13,15 @@ from refvarnorm import datasets
 from refvarnorm.commands import guarded
 
 from .. import _options
-from .._sweep import save_networks, sweeping
-from ..runner.folder import write_csv
-from ..studies import Json, Run, Study, best_strength
+from .._sweep import sweeping
+from ..runner.folder import csv_bytes
+from ..studies import Json, Run, best_strength
 from ._preparation import fitted
-from ._search import search
 from ._training import network, run
-from .brackets import val_error
+from .brackets import search, val_error
 from .protocol import PAPER, PAPER_NOISY, QUICK, QUICK_NOISY, ImageProtocol, ImageSettings
+
+RUN_COLUMNS = ("arm", "strength", "activation", "depth", "seed")  # which name the run in history.csv
 
 
 def run_study(protocol: ImageProtocol, command: _options.Command, out: Path | None) -> Path:
@@ -29,35 +30,30 @@ def run_study(protocol: ImageProtocol, command: _options.Command, out: Path | No
     protocol = fitted(protocol, data, command.given)
     folder = out or Path("results", f"{protocol.data}-{protocol.preset}")
 
-    with sweeping("images", protocol, command, folder, run, data, writes=["history.csv"]) as sweep:
+    writes = ["history.csv"]
+    if command.save_networks:
+        writes.append("networks/*-depth*-seed*.npz")
+    with sweeping("images", protocol, command, folder, run, data, output.publish, writes) as sweep:
         chosen = []
         for (cell, arm), sweep_runs in search(protocol, sweep).items():
             chosen += protocol.runs("test", cell, arm, best_strength(sweep_runs, val_error))
-        test_runs = sweep.run(chosen)
-
-    write_csv(folder / "history.csv", history_rows(sweep.study))
-    if command.save_networks:
-        save_networks(network_names(test_runs), command, folder, network, data)
-    output.publish(sweep.study, folder)
+        tested = [one for one in sweep.run(chosen) if one.result["status"] != "diverged"]
+        sweep.files["history.csv"] = csv_bytes(history_rows(tested))
+        if command.save_networks:
+            sweep.save_networks(network, {settings: file_name(settings) for settings, _ in tested})
     return folder
 
 
-def network_names(runs: list[Run[ImageSettings]]) -> dict[ImageSettings, str]:
-    """A file name for the network of each run that did not diverge."""
-    names = {}
-    for settings, result in runs:
-        if result["status"] != "diverged":
-            architecture = f"{settings.activation}-depth{settings.depth}"
-            names[settings] = f"{architecture}-{settings.arm}-{settings.strength:g}-seed{settings.seed}"
-    return names
+def file_name(s: ImageSettings) -> str:
+    return f"{s.activation}-depth{s.depth}-{s.arm}-{s.strength:g}-seed{s.seed}"
 
 
-def history_rows(study: Study) -> list[Json]:
-    """The rows of history.csv: one for each time that a test run was measured."""
+def history_rows(runs: list[Run[ImageSettings]]) -> list[Json]:
+    """The rows of history.csv: one for each time that one of these runs was measured."""
     rows = []
-    for record in study.rows():
-        which_run = {name: record[name] for name in ("arm", "strength", "activation", "depth", "seed")}
-        history = record.get("history", {})
+    for settings, result in runs:
+        which_run = {name: getattr(settings, name) for name in RUN_COLUMNS}
+        history = result["history"]
         for values in zip(*history.values(), strict=True):
             rows.append(which_run | dict(zip(history, values, strict=True)))
     return rows

@@ -1,6 +1,6 @@
 """Completing a protocol before it runs: its sizes, its controls and the grids to search."""
 
-import hashlib
+from collections.abc import Set
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,6 +8,7 @@ from refvarnorm import datasets
 from refvarnorm.datasets import Dataset
 from refvarnorm.network import shapes
 
+from ..studies import hashed
 from ._training import classes
 from .protocol import EVERY_ARM, ImageProtocol, unregularised
 
@@ -18,15 +19,14 @@ NOISY = {"l2s": (3e-3, 1e-2, 3e-2), "decays": (1.0, 3.0, 10.0), "path_lams": (1e
 
 def fingerprint(data: Dataset) -> str:
     """A hash of the images and labels. It is part of each run's key, so other data reuse no run."""
-    digest = hashlib.sha256()
+    parts = []
     for array in (data.x_train, data.y_train, data.x_test, data.y_test):
         if array is not None:
-            digest.update(repr(array.shape).encode())
-            digest.update(array.data)
-    return digest.hexdigest()[:24]
+            parts += [repr(array.shape).encode(), array]
+    return hashed(*parts)
 
 
-def fitted(protocol: ImageProtocol, data: Dataset, given: frozenset[str] = frozenset()) -> ImageProtocol:
+def fitted(protocol: ImageProtocol, data: Dataset, given: Set[str] = frozenset()) -> ImageProtocol:
     """The protocol, ready to run on these data. The sizes in `given` must fit, and others shrink."""
     n_images, pixels = data.x_train.shape
     n_classes = len(set(data.y_train.tolist()))
@@ -72,11 +72,6 @@ def with_search(p: ImageProtocol) -> ImageProtocol:
         if p.label_noise:
             controls.append("stopped")
 
-    searched = []
-    for arm in (*p.arms, *controls):
-        grid = EVERY_ARM[arm].grid
-        if grid and grid not in p.grids:
-            searched.append(arm)
-
+    searched = [arm for arm in (*p.arms, *controls) if EVERY_ARM[arm].grid not in ("", *p.grids)]
     starting_grids = NOISY if p.label_noise else CLEAN
     return replace(p, controls=tuple(controls), searched=tuple(searched), grids={**starting_grids, **p.grids})

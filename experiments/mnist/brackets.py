@@ -1,18 +1,24 @@
-"""Which strengths an image sweep still needs, so that each optimum lies between two that were tried.
+"""The search for each method's best strength. It sees validation scores, and never the test set.
 
-Throughout, `runs` are the runs of one method in one architecture, at several strengths and seeds.
-`free` are the runs with the same initialisation and no regulariser.
+It extends each grid until the optima lie between two strengths that were tried. Throughout, `runs` are the
+runs of one method in one architecture, and `free` are those with the same initialisation and no regulariser.
 """
 
 import math
-from collections.abc import Sequence
+from itertools import product
 
-import numpy as np
-
-from ..studies import Json, Run, S, best_strength
+from .._sweep import Sweep
+from ..arms import neighbour
+from ..studies import Json, Run, best_strength, means
+from .protocol import Cell, ImageProtocol, ImageSettings, unregularised
 
 ROUNDS = 6  # how many times a grid may be extended, by half a decade each time
 NONE_WITHIN = 0.05  # a regulariser that moves the validation loss by at most this share has no effect
+# These methods are later compared at equal validation loss, so their grids must reach a common one.
+MATCHED = ("additive", "l2", "adamw")
+
+Runs = list[Run[ImageSettings]]
+Found = dict[tuple[Cell, str], Runs]  # for each architecture and method
 
 
 def val_error(result: Json) -> float:
@@ -25,70 +31,52 @@ def val_loss(result: Json) -> float:
     return result.get("val_loss", math.inf)
 
 
-def _mean_loss(runs: Sequence[Run[S]], strength: float) -> float:
-    """The validation loss at one strength, as a mean over the seeds."""
-    return float(np.mean([val_loss(run.result) for run in runs if run.settings.strength == strength]))
+def lowest_loss(runs: Runs) -> float:
+    """The mean validation loss over the seeds, at the strength where it is lowest. It may be infinite."""
+    return min(means(runs, val_loss).values(), default=math.inf)
 
 
-def lowest_loss(runs: Sequence[Run[S]]) -> float:
-    """The mean validation loss over the seeds, at the strength where it is lowest."""
-    return _mean_loss(runs, best_strength(runs, val_loss))
-
-
-def neighbour(strength: float, step: int) -> float:
-    """The strength that is `step` places away in the sequence ..., 0.1, 0.3, 1, 3, ..."""
-    half_decades = round(2 * math.log10(strength)) + step
-    exponent, is_halfway = divmod(half_decades, 2)
-    digit = 3 if is_halfway else 1
-    # Read from text, the value is exactly the one that a grid or a flag spells this way.
-    return float(f"{digit}e{exponent}")
-
-
-def in_effect_none(runs: Sequence[Run[S]], strength: float, free: Sequence[Run[S]]) -> bool:
+def in_effect_none(runs: Runs, strength: float, free: Runs) -> bool:
     """Whether the validation loss at this strength is within `NONE_WITHIN` of that with no regulariser."""
-    if not free:
-        return False
-    free_loss = float(np.mean([val_loss(run.result) for run in free]))
-    if not math.isfinite(free_loss):
-        return False
-    return abs(_mean_loss(runs, strength) - free_loss) <= NONE_WITHIN * free_loss
+    free_loss = lowest_loss(free)
+    distance = abs(means(runs, val_loss)[strength] - free_loss)
+    return math.isfinite(free_loss) and distance <= NONE_WITHIN * free_loss
 
 
-def unbracketed(runs: Sequence[Run[S]], optimum: float, free: Sequence[Run[S]]) -> set[float]:
-    """The neighbours of the strength `optimum` that have not been tried.
-
-    An optimum that is the weakest strength tried, and is in effect no regulariser, needs none below it.
-    """
-    tried = {run.settings.strength for run in runs}
-    needed = {neighbour(optimum, 1)}
-    if optimum != min(tried) or not in_effect_none(runs, optimum, free):
-        needed.add(neighbour(optimum, -1))
-    return needed - tried
-
-
-def missing(runs: Sequence[Run[S]], free: Sequence[Run[S]], reach: float) -> set[float]:
-    """The strengths to try next.
-
-    Parameters
-    ----------
-    runs : sequence of Run
-        The runs so far, of one method in one architecture.
-    free : sequence of Run
-        The runs with no regulariser. There may be none.
-    reach : float
-        The grid grows upwards until the validation loss at its strongest setting is this high.
-
-    Returns
-    -------
-    set of float
-        What is needed to bracket the lowest validation error and the lowest validation loss, and
-        to approach `reach`. It is empty if every run failed, since there is then no optimum to follow.
-    """
-    if all(run.result["status"] != "ok" for run in runs):
+def next_strengths(found: Found, cell: Cell, arm: str) -> set[float]:
+    """The strengths that one method should try next in one architecture."""
+    runs = found[cell, arm]
+    if all(run.result["status"] != "ok" for run in runs):  # so there is no optimum to follow
         return set()
-    wanted = unbracketed(runs, best_strength(runs, val_error), free)
-    wanted |= unbracketed(runs, best_strength(runs, val_loss), free)
-    strongest = max(run.settings.strength for run in runs)
-    if _mean_loss(runs, strongest) < reach:
-        wanted.add(neighbour(strongest, 1))
-    return wanted
+    free = found.get((cell, unregularised(arm)), [])
+    losses = means(runs, val_loss)
+    weakest, strongest = min(losses), max(losses)
+
+    wanted = set()
+    for optimum in (best_strength(runs, val_error), best_strength(runs, val_loss)):
+        wanted.add(neighbour(optimum, 1))
+        if optimum != weakest or not in_effect_none(runs, weakest, free):
+            wanted.add(neighbour(optimum, -1))
+    if arm in MATCHED:
+        best_losses = [lowest_loss(found.get((cell, other), [])) for other in MATCHED]
+        if any(losses[strongest] < best < math.inf for best in best_losses):
+            wanted.add(neighbour(strongest, 1))
+    return wanted - losses.keys()
+
+
+def search(p: ImageProtocol, sweep: Sweep) -> Found:
+    """Run each method's grid, and then extend the grids until they bracket their optima."""
+    found: Found = {pair: [] for pair in product(p.cells, p.compared)}
+    wanted = {(cell, arm): set(p.strengths(arm)) for cell, arm in found}
+    # The progress bar also counts the test runs, which follow the search.
+    later_work = sum(settings.work for cell, arm in found for settings in p.runs("test", cell, arm, 0))
+
+    for _ in range(1 + ROUNDS):
+        batch = []
+        for (cell, arm), strengths in wanted.items():
+            for strength in sorted(strengths):
+                batch += p.runs("sweep", cell, arm, strength)
+        for run in sweep.run(batch, later_work):
+            found[run.settings.cell, run.settings.arm].append(run)
+        wanted = {(cell, arm): next_strengths(found, cell, arm) for cell, arm in product(p.cells, p.searched)}
+    return found

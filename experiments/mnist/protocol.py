@@ -1,8 +1,6 @@
 """What the image study runs: the settings of one run, the flags and the presets."""
 
-import argparse
 import math
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -10,7 +8,7 @@ from refvarnorm import datasets
 
 from .. import studies
 from ..arms import ARMS, Arm
-from ..protocols import DepthProtocol, flag, whole
+from ..protocols import DepthProtocol, flag, number, whole
 
 # Methods of this study alone, which `with_search` adds where they are needed.
 CONTROLS = {
@@ -54,7 +52,7 @@ class ImageSettings(studies.Settings):
     seed : int
         Decides the split, the redrawn labels, the initial weights and the batches.
     pixels, data_digest
-        The size of an image, and the `fingerprint` of the data.
+        The size of an image, and the hash of the data.
     train_size, val_size : int
         The numbers of images to train on and to validate on.
     probe_size : int
@@ -91,12 +89,7 @@ class ImageSettings(studies.Settings):
         return self.steps * (self.depth + self.pixels // 256)
 
 
-def share(text: str) -> float:
-    """Read a flag's value as a number from 0 to below 1."""
-    with suppress(ValueError):
-        if 0 <= float(text) < 1:
-            return float(text)
-    raise argparse.ArgumentTypeError(f"got {text!r}; expected a share from 0 to below 1, as in 0.2")
+share = number(float, lambda x: 0 <= x < 1, "a share from 0 to below 1, as in 0.2")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,7 +99,7 @@ class ImageProtocol(DepthProtocol):
     Attributes
     ----------
     pixels, data_digest
-        The size of an image, and the `fingerprint` of the data.
+        The size of an image, and the hash of the data.
     sweep_size : int
         The number of images that a sweep run trains on. It is below `train_size` only where that
         would leave too few to validate on.

@@ -1,6 +1,7 @@
 """A results folder over time. A finished study stays until its successor is complete, and is then kept."""
 
 import csv
+import glob
 import io
 import os
 import shlex
@@ -14,7 +15,7 @@ from refvarnorm.files import npz_bytes, read_bytes
 
 from .. import studies
 from ..studies import EARLIER, STUDY_FILE, Json, Study, digest
-from . import ledger, workers
+from . import ledger
 
 NETWORKS = "networks"
 
@@ -22,14 +23,13 @@ NETWORKS = "networks"
 def require_room(folder: Path, experiment: str, writes: Sequence[str], reads: Sequence[str]) -> None:
     """Refuse, before any training, a folder in which the results would replace a file of the user's.
 
-    `writes` names the files that this experiment adds to the usual ones, and `reads` those that it was given.
+    `writes` has glob patterns for the files that this experiment adds, and `reads` names those it was given.
     """
-    names = ["runs.csv", *writes]
+    names = [name for pattern in ("runs.csv", *writes) for name in glob.glob(pattern, root_dir=folder)]
     ledger.require_free(folder, names, ledger.read(folder))
-    for name in [*names, *ledger.own_files(folder, ".*")]:
-        path = folder / name
-        if path.exists() and any(path.samefile(given) for given in reads):
-            raise ValueError(f"{path} is both an input and one of the results; give another --out")
+    for name in ledger.own_files(folder, ".*"):
+        if any((folder / name).samefile(given) for given in reads):
+            raise ValueError(f"{folder / name} is both an input and one of the results; give another --out")
     if (folder / STUDY_FILE).is_symlink():
         raise ledger.not_ours(folder / STUDY_FILE)
     for name in ("figures", NETWORKS, EARLIER):
@@ -51,28 +51,26 @@ def begin(folder: Path, study: Study) -> dict[str, Json]:
     before = predecessor(folder, study)
     records = studies.read_records(folder)
     ledger.write(folder, {})  # so that the ledger is there before the study
-    latest = before.records if before else records.values()
-    if latest and all(record["numerics"] != workers.NUMERICS for record in latest):
-        note(f"the runs in {folder} are not reused, because another release trained them differently")
     if before is None:
         studies.write_study(folder, study)
         return records
     for record in before.records:
         # The study may hold the only copy of a record, which must outlive it.
-        if studies.key_of(record) not in records and record["numerics"] == workers.NUMERICS:
+        if studies.key_of(record) not in records:
             studies.write_record(folder, record)
         records[studies.key_of(record)] = record
     return records
 
 
-def finish(folder: Path, study: Study) -> None:
-    """Write the finished study, after keeping any other one that it replaces."""
+def finish(folder: Path, study: Study, files: dict[str, bytes]) -> None:
+    """Write the finished study and these further files, after keeping any other study that it replaces."""
     before = predecessor(folder, study)
     if before and digest([before.config, before.records]) != digest([study.config, study.records]):
         kept = keep(folder, STUDY_FILE).parent
         note(f"the earlier study is kept; to draw it, run python -m figures {shlex.quote(str(kept))}")
     studies.write_study(folder, study)
-    write_csv(folder / "runs.csv", study.rows())
+    # Any other CSV file of ours is about the study that was replaced.
+    ledger.write(folder, {"runs.csv": csv_bytes(study.rows())} | files, stale=r".*\.csv")
 
 
 def predecessor(folder: Path, study: Study) -> Study | None:
@@ -104,12 +102,12 @@ def keep(folder: Path, name: str) -> Path:
     return folder / destination / name
 
 
-def write_network(folder: Path, name: str, net: rv.Network) -> None:
-    """Save a network under a name that is relative to the results folder."""
-    ledger.write(folder, {name: npz_bytes(rv.storage.members(net))})
+def network_bytes(net: rv.Network) -> bytes:
+    """What `rv.save` would write."""
+    return npz_bytes(rv.storage.members(net))
 
 
-def write_csv(path: Path, rows: list[Json]) -> None:
+def csv_bytes(rows: list[Json]) -> bytes:
     """A row for each dict, and a column for each of their scalars, in the order in which they appear."""
     scalars = [name for row in rows for name, value in row.items() if not isinstance(value, list | dict)]
     columns = dict.fromkeys(scalars)
@@ -118,7 +116,7 @@ def write_csv(path: Path, rows: list[Json]) -> None:
     writer.writerow(inert(name) for name in columns)
     for row in rows:
         writer.writerow(inert(row.get(name, "")) for name in columns)
-    ledger.write(path.parent, {path.name: text.getvalue().encode()})
+    return text.getvalue().encode()
 
 
 def inert(cell: object) -> object:

@@ -1,7 +1,7 @@
 """Where runs execute: in processes on this machine, or on the workers of a Dask cluster.
 
-Both give a mapper, which takes a list of settings and yields each run's record as it finishes. Workers read
-and write no result file, so a cluster needs no shared disk.
+Both give a mapper, which takes a job and a list of settings, and yields each run's record as it finishes.
+Workers read and write no result file, so a cluster needs no shared disk.
 """
 
 import os
@@ -26,7 +26,7 @@ from tqdm import tqdm
 import refvarnorm as rv
 from refvarnorm.commands import note
 
-from ..studies import Json, Settings, plain
+from ..studies import Json, Settings, key_of, plain
 from . import fingerprints
 
 # Part of every run's key. fingerprints.py notices edits to the method itself. Raise this number with any
@@ -34,9 +34,28 @@ from . import fingerprints
 NUMERICS = 2
 
 Job = Callable[[Any, Any], Json | rv.Network]  # (settings, data) -> a result, or a network to save
-Mapper = Callable[[Sequence[Settings]], Generator[Json, None, None]]  # settings -> records, as they finish
+Mapper = Callable[[Job, Sequence[Settings]], Generator[Json]]
 
 LOST = "finished runs are saved, and the same command carries on"
+
+
+def heading(settings: Settings) -> Json:
+    """The part of a run's record that makes its key, as this code would write it."""
+    found = {"numerics": NUMERICS, "settings": settings.stored()}
+    method = fingerprints.changes(settings)
+    return found | {"method": method} if method else found
+
+
+def key(settings: Settings) -> str:
+    return key_of(heading(settings))
+
+
+def change(record: Json, settings: Settings) -> str:
+    """In words, why a stored record of these settings does not have their key."""
+    if record["numerics"] != NUMERICS:
+        return "another release trained them differently"
+    part, _ = min(record.get("method", {}).items() ^ fingerprints.changes(settings).items())
+    return f"the code now computes other values for {part}"
 
 
 def execute(job: Job, settings: Settings, data: Any) -> Json:
@@ -45,16 +64,7 @@ def execute(job: Job, settings: Settings, data: Any) -> Json:
     result = job(settings, data)
     if not isinstance(result, rv.Network):
         result = plain(result)
-    record = {
-        "numerics": NUMERICS,
-        "settings": settings.stored(),
-        "result": result,
-        "libraries": dict(_libraries()),
-    }
-    method = fingerprints.changes(settings)
-    if method:
-        record["method"] = method
-    return record
+    return heading(settings) | {"result": result, "libraries": _libraries()}
 
 
 @cache
@@ -90,10 +100,10 @@ def _prepare_worker(parent: int) -> None:
 
 
 @contextmanager
-def local(job: Job, data: Any, jobs: int | None) -> Iterator[Mapper]:
+def local(data: Any, jobs: int | None) -> Iterator[Mapper]:
     """Run in `jobs` processes, or in one for each core if that is None. With 1, it is the caller's own."""
 
-    def mapper(runs: Sequence[Settings]) -> Generator[Json, None, None]:
+    def mapper(job: Job, runs: Sequence[Settings]) -> Generator[Json]:
         try:
             with deaf():
                 finished = parallel(joblib.delayed(execute)(job, settings, data) for settings in runs)
@@ -119,7 +129,7 @@ def local(job: Job, data: Any, jobs: int | None) -> Iterator[Mapper]:
 
 
 @contextmanager
-def cluster(job: Job, data: Any, address: str) -> Iterator[Mapper]:
+def cluster(data: Any, address: str) -> Iterator[Mapper]:
     """Run on the workers of the Dask scheduler at this address."""
     try:
         import distributed
@@ -135,16 +145,13 @@ def cluster(job: Job, data: Any, address: str) -> Iterator[Mapper]:
             had_workers = has_workers
             time.sleep(0.1)
 
-    def mapper(runs: Sequence[Settings]) -> Generator[Json, None, None]:
+    def mapper(job: Job, runs: Sequence[Settings]) -> Generator[Json]:
         futures = [client.submit(execute, job, settings, shared_data, pure=False) for settings in runs]
         finished = distributed.as_completed(futures)
         try:
             while not finished.is_empty():
                 wait_for_one(finished)
-                record = next(finished).result()
-                if record["numerics"] != NUMERICS:
-                    raise ValueError("a Dask worker has another release of refvarnorm; install this one")
-                yield record
+                yield next(finished).result()
         except (distributed.KilledWorker, CancelledError, ImportError, OSError) as error:
             raise ChildProcessError(f"the cluster failed ({error!r}); {LOST}") from None
 

@@ -9,15 +9,18 @@ from ..runner import starting
 if __name__ == "__main__":
     starting.end_at_once_on_ctrl_c()
 
+import numpy as np
+
 from figures import output
 from refvarnorm.commands import guarded
 from refvarnorm.network import shapes
 
 from .. import _options
-from .._sweep import save_networks, sweeping
+from .._sweep import sweeping
+from ..studies import digest
 from . import _runs, search
 from .protocol import PAPER, QUICK
-from .targets import hashed, load, sample, wave
+from .targets import load, sample, wave
 
 ABOUT = (
     "The largest frequency that a network learns at a fixed V, by depth and activation. "
@@ -29,26 +32,23 @@ def main(argv: list[str] | None = None) -> None:
     protocol, command = _options.parse("sine", ABOUT, [QUICK, PAPER], argv)
     shapes(1, 1, protocol.width, protocol.depths[-1])  # This refuses a network that is too large.
 
-    frequencies = search.reachable(protocol)
-    if "target" in command.given:
-        target = load(protocol.target)
-        targets = {k: sample(target, k) for k in frequencies}
-        hashes = {k: hashed(values) for k, values in targets.items()}
-        function_name = protocol.target.rpartition(":")[2]
-        name = f"sine-{function_name}"
+    target = load(protocol.target) if "target" in command.given else wave
+    targets = {k: sample(target, k) for k in search.reachable(protocol)}
+    hashes = {}
+    name = "sine"
+    if protocol.target:
+        # These go into the runs' keys, so that no run is reused after an edit that changes its target.
+        hashes = {k: digest(np.concatenate(values).tolist()) for k, values in targets.items()}
+        name += "-" + protocol.target.rpartition(":")[2]
         # The study records the file's name, and not where it was on this machine.
         protocol = replace(protocol, target=Path(protocol.target).name)
-    else:
-        targets = {k: sample(wave, k) for k in frequencies}
-        hashes = {}
-        name = "sine"
 
     folder = command.out or Path("results", f"{name}-{protocol.preset}")
-    with sweeping("sine", protocol, command, folder, _runs.run, targets) as sweep:
+    writes = ["networks/*-depth*-k*-seed*.npz"] if command.save_networks else []
+    with sweeping("sine", protocol, command, folder, _runs.run, targets, output.publish, writes) as sweep:
         found = search.run_searches(sweep, protocol, hashes)
-    if command.save_networks:
-        save_networks(search.networks_to_save(found), command, folder, _runs.network, targets)
-    output.publish(sweep.study, folder)
+        if command.save_networks:
+            sweep.save_networks(_runs.network, search.networks_to_save(found))
 
 
 if __name__ == "__main__":

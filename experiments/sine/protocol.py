@@ -15,16 +15,14 @@ The `part` of a run says what it is for. Stored results hold these words:
     rival     a network that is trained at that additive budget
 """
 
-import argparse
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import TypeVar
+from typing import Any
 
 from .. import studies
-from ..protocols import DepthProtocol, flag, positive, whole
+from ..protocols import DepthProtocol, flag, number, positive, whole
 from ..studies import Json
-
-T = TypeVar("T")
 
 MAX_K = 64
 COSTS = ("additive", "path")
@@ -63,12 +61,10 @@ class NetworkSettings(SineSettings):
     backend: str = DEFAULT_BACKEND
 
 
-def frequency(text: str) -> float:
-    """Read a flag's k. A whole number of periods must fit in [−1, 1], so 2k is whole."""
-    k = positive(text)
-    if not (2 * k).is_integer() or k > MAX_K:
-        raise argparse.ArgumentTypeError(f"got {text!r}; expected a multiple of 0.5, at most {MAX_K}")
-    return k
+# A flag's k. A whole number of periods must fit in [−1, 1], so 2k is whole.
+frequency = number(
+    float, lambda k: 0 < k <= MAX_K and k % 0.5 == 0, f"a multiple of 0.5, from 0.5 to {MAX_K}"
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,9 +99,11 @@ class SineProtocol(DepthProtocol):
             return [("steep", self.path_budgets[-1])]
         return list(product(SLOPES, first_and_last(self.path_budgets)))
 
-    def settings(self, part: str, cost: str, budget: float, depth: int, seed: int) -> NetworkSettings:
-        """The settings of a ReLU network at a budget. Every other run changes a few of them."""
-        return NetworkSettings(
+    def settings(
+        self, part: str, cost: str, budget: float, depth: int, seed: int, **changes: Any
+    ) -> NetworkSettings:
+        """The settings of a ReLU network at a budget, with any changes that another run makes to them."""
+        relu = NetworkSettings(
             part=part,
             arm="budget",
             cost=cost,
@@ -119,6 +117,7 @@ class SineProtocol(DepthProtocol):
             seed=seed,
             backend=self.backend,
         )
+        return replace(relu, **changes)
 
     def stored(self) -> Json:
         """The default backend is left out, so that a study from before that flag is still the same study."""
@@ -161,74 +160,39 @@ QUICK = replace(
 )
 
 
-def k_max_searches(p: SineProtocol) -> list[SineSettings]:
+def k_max_searches(p: SineProtocol) -> Iterator[SineSettings]:
     """The settings for which the study wants k_max. None has a k yet."""
-    searches: list[SineSettings] = []
     for seed, cost in product(p.seeds, COSTS):
-        searches += at_budgets(p, cost, seed)
-        searches += with_doubled_steps(p, cost, seed)
+        for activation, depth, budget in product(p.activations, p.depths, p.budgets(cost)):
+            yield p.settings("budget", cost, budget, depth, seed, activation=activation)
+        # Steps are doubled for the shallowest network and, under the path cost, for the deepest too.
+        for depth in first_and_last(p.depths) if cost == "path" else p.depths[:1]:
+            yield p.settings("doubled", cost, p.budgets(cost)[-1], depth, seed, steps=2 * p.steps)
+
     for seed in p.seeds:
-        searches += other_controls(p, seed)
+        for budget in p.path_budgets:
+            yield p.settings("shallow", "path", budget, 1, seed)
+        for depth in p.depths:
+            for part, budget in p.slope_controls:
+                yield p.settings(part, "path", budget, depth, seed, activation=SLOPES[part])
+            yield p.settings("free", "additive", 0.0, depth, seed, arm="none")
+
     for budget in p.path_budgets:
-        optimum = SineSettings(
+        yield SineSettings(
             part="convex", arm="budget", cost="path", strength=budget, activation="relu", depth=1, steps=1
         )
-        searches.append(optimum)
-    return searches
 
 
-def at_budgets(protocol: SineProtocol, cost: str, seed: int) -> list[NetworkSettings]:
-    """Every activation and depth, at every budget under this cost."""
-    searches = []
-    for activation, depth, budget in product(protocol.activations, protocol.depths, protocol.budgets(cost)):
-        settings = protocol.settings("budget", cost, budget, depth, seed)
-        searches.append(replace(settings, activation=activation))
-    return searches
-
-
-def with_doubled_steps(protocol: SineProtocol, cost: str, seed: int) -> list[NetworkSettings]:
-    """ReLU at the largest budget: the shallowest network, and under the path cost the deepest too."""
-    depths = first_and_last(protocol.depths) if cost == "path" else [protocol.depths[0]]
-    searches = []
-    for depth in depths:
-        settings = protocol.settings("doubled", cost, protocol.budgets(cost)[-1], depth, seed)
-        searches.append(replace(settings, steps=2 * protocol.steps))
-    return searches
-
-
-def other_controls(protocol: SineProtocol, seed: int) -> list[NetworkSettings]:
-    """Depth 1 at each path budget. Then, at each depth, the controls on slope and ReLU with no budget."""
-    searches = [protocol.settings("shallow", "path", budget, 1, seed) for budget in protocol.path_budgets]
-    for depth in protocol.depths:
-        for part, budget in protocol.slope_controls:
-            settings = protocol.settings(part, "path", budget, depth, seed)
-            searches.append(replace(settings, activation=SLOPES[part]))
-        settings = protocol.settings("free", "additive", 0.0, depth, seed)
-        searches.append(replace(settings, arm="none"))
-    return searches
-
-
-def penalty_sweep(p: SineProtocol) -> list[SineSettings]:
-    """The runs of the λ sweep: each regulariser at each of its strengths, at fixed frequencies."""
-    runs: list[SineSettings] = []
+def single_runs(p: SineProtocol) -> Iterator[SineSettings]:
+    """The runs at a fixed frequency: those of the λ sweep, and then those of the rescaling control."""
     for seed, activation, depth, k, arm in product(p.seeds, p.activations, p.depths, p.sweep_ks, p.arms):
         for strength in p.strengths(arm):
-            settings = p.settings("sweep", "additive", strength, depth, seed)
-            runs.append(replace(settings, arm=arm, activation=activation, k=k))
-    return runs
+            yield p.settings("sweep", "additive", strength, depth, seed, arm=arm, activation=activation, k=k)
+    if p.witness_k:
+        for seed, part in product(p.seeds, ("witness", "rival")):
+            yield p.settings(part, "additive", p.additive_budgets[0], depth=2, seed=seed, k=p.witness_k)
 
 
-def rescaling_runs(p: SineProtocol) -> list[NetworkSettings]:
-    """For each seed, a network that is rescaled to the smallest additive budget, and one trained there."""
-    if not p.witness_k:
-        return []
-    runs = []
-    for seed, part in product(p.seeds, ("witness", "rival")):
-        settings = p.settings(part, "additive", p.additive_budgets[0], depth=2, seed=seed)
-        runs.append(replace(settings, k=p.witness_k))
-    return runs
-
-
-def first_and_last(values: tuple[T, ...]) -> list[T]:
-    """Both ends of a list, which may be one value."""
-    return list(dict.fromkeys([values[0], values[-1]]))
+def first_and_last(values: tuple) -> list:
+    """Both ends of a sorted tuple, which may be one value."""
+    return sorted({values[0], values[-1]})

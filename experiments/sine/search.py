@@ -9,14 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._sweep import Sweep
-from .protocol import (
-    NetworkSettings,
-    SineProtocol,
-    SineSettings,
-    k_max_searches,
-    penalty_sweep,
-    rescaling_runs,
-)
+from .protocol import NetworkSettings, SineProtocol, SineSettings, k_max_searches, single_runs
 
 LEARNED = 0.9  # the held-out R² at which a frequency counts as learned
 
@@ -52,8 +45,7 @@ def next_k(r2: R2ByK, p: SineProtocol) -> float | None:
 
 def reachable(p: SineProtocol) -> list[float]:
     """Every k that a run might need, wherever its search first fails."""
-    ks = set(p.sweep_ks)
-    ks.update(settings.k for settings in rescaling_runs(p))
+    ks = {settings.k for settings in single_runs(p)}
     for k_max in np.arange(0, p.ks[-1] + 0.5, 0.5):
         r2: R2ByK = {}
         while (k := next_k(r2, p)) is not None:
@@ -62,64 +54,33 @@ def reachable(p: SineProtocol) -> list[float]:
     return sorted(ks)
 
 
-def run_searches(sweep: Sweep, p: SineProtocol, keys: dict[float, str]) -> dict[SineSettings, R2ByK]:
-    """Run the whole study in rounds. In each, every search that is not over tries one more frequency.
+def run_searches(sweep: Sweep, p: SineProtocol, hashes: dict[float, str]) -> dict[SineSettings, R2ByK]:
+    """Run the whole study, and return the R² that each search found at each k that it tried.
 
-    Parameters
-    ----------
-    sweep : Sweep
-        It trains the runs that have no stored result.
-    p : SineProtocol
-    keys : dict
-        The hash of a user's target at each k. For the sine it is empty.
-
-    Returns
-    -------
-    dict
-        Under the settings of each search, the R² at each k that it tried.
+    In each round, every search that is not over tries one more frequency. `hashes` has the hash of a user's
+    target at each k. For the sine it is empty.
     """
     found: dict[SineSettings, R2ByK] = {search: {} for search in k_max_searches(p)}
-    single_runs = [*penalty_sweep(p), *rescaling_runs(p)]  # These need no search, and join the first round.
-    while True:
-        tries = next_tries(found, p)
-        if not tries:
-            return found
-        runs = [replace(one, target=keys.get(one.k, "")) for one in [*tries.values(), *single_runs]]
-        later_work = sum(search.work * expected_later_tries(found[search], p) for search in tries)
-        finished = sweep.run(runs, later_work)
-        for search, (settings, result) in zip(tries, finished[: len(tries)], strict=True):
+    singles = list(single_runs(p))  # These need no search, and join the first round.
+    rounds_left = len(p.ks) + p.refine - 1  # a guess for the progress bar: one fewer than a search may take
+    while tries := {search: k for search, r2 in found.items() if (k := next_k(r2, p))}:
+        rounds_left = max(0, rounds_left - 1)
+        runs = [replace(search, k=k) for search, k in tries.items()] + singles
+        runs = [replace(one, target=hashes.get(one.k, "")) for one in runs]
+        finished = sweep.run(runs, rounds_left * sum(search.work for search in tries))
+        for search, (settings, result) in zip(tries, finished, strict=False):
             found[search][settings.k] = result["r2"]
-        single_runs = []
-
-
-def next_tries(found: dict[SineSettings, R2ByK], protocol: SineProtocol) -> dict[SineSettings, SineSettings]:
-    """The next run of each search that is not over."""
-    tries = {}
-    for search, r2 in found.items():
-        k = next_k(r2, protocol)
-        if k is not None:
-            tries[search] = replace(search, k=k)
-    return tries
-
-
-def expected_later_tries(r2: R2ByK, protocol: SineProtocol) -> int:
-    """A guess for the progress bar: a search usually takes one try fewer than it may."""
-    usual = len(protocol.ks) + protocol.refine - 1
-    after_this_round = len(r2) + 1
-    return max(0, usual - after_this_round)
+        singles = []
+    return found
 
 
 def networks_to_save(found: dict[SineSettings, R2ByK]) -> dict[NetworkSettings, str]:
     """A file name for each budget run, at the largest k that it learned, or else the smallest tried."""
     names = {}
-    for search, r2 in found.items():
-        if not isinstance(search, NetworkSettings) or search.part != "budget":
-            continue
+    for s, r2 in found.items():
         learned, _ = bracket(r2)
-        k = min(r2) if learned is None else learned
-        if r2[k] is None:  # It diverged, so there is no network.
-            continue
-        network = f"{search.activation}-depth{search.depth}"
-        budget = f"{search.cost}-{search.strength:g}"
-        names[replace(search, k=k)] = f"{network}-{budget}-k{k:g}-seed{search.seed}"
+        k = learned or min(r2)
+        if isinstance(s, NetworkSettings) and s.part == "budget" and r2[k] is not None:  # None if it diverged
+            network = f"{s.activation}-depth{s.depth}"
+            names[replace(s, k=k)] = f"{network}-{s.cost}-{s.strength:g}-k{k:g}-seed{s.seed}"
     return names

@@ -12,8 +12,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..studies import digest
-
 POINTS_PER_PERIOD = 16
 MIN_POINTS = 64
 DENSER = 4  # held-out points for each training point. It is even, so the two grids share no point.
@@ -38,20 +36,10 @@ def midpoints(n: int) -> np.ndarray:
     return (2 * np.arange(n) + 1) / n - 1
 
 
-def points(k: float) -> int:
-    """The size of the training grid. The interval holds 2k periods."""
-    return max(MIN_POINTS, round(2 * k * POINTS_PER_PERIOD))
-
-
 def sample(target: Target, k: float) -> Values:
     """The target's values at this k, on both grids."""
-    n = points(k)
+    n = max(MIN_POINTS, round(2 * k * POINTS_PER_PERIOD))  # The interval holds 2k periods.
     return Values(train=target(k, midpoints(n)), held_out=target(k, midpoints(DENSER * n)))
-
-
-def hashed(values: Values) -> str:
-    """It goes into a run's key, so that a run is not reused after an edit that changes its target."""
-    return digest(np.concatenate(values).tolist())
 
 
 def load(spec: str) -> Target:

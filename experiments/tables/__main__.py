@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 from ..runner import starting
@@ -13,36 +14,32 @@ from figures.output import publish
 from refvarnorm.commands import guarded
 
 from .. import _options
-from .._sweep import save_networks, sweeping
-from ..runner import ledger
-from .preparation import prepared
+from .._sweep import sweeping
 from .protocol import PAPER, QUICK, UNSEEN
-from .runs import compare, run
 
 
 def main(argv: list[str] | None = None) -> None:
     asked, command = _options.parse("tables", __doc__, [QUICK, PAPER, UNSEEN], argv)
-    p, tables = prepared(asked, command.given)
-    from . import _final_fit  # it needs scikit-learn, which `prepared` has found by now
+    if not (find_spec("sklearn") and find_spec("pandas")):
+        raise ValueError("this needs the tables extra: in the refvarnorm folder, run pip install '.[tables]'")
+    from . import _final_fit, preparation, runs
 
+    p, tables = preparation.prepared(asked, command.given)
     name = f"{Path(p.data).stem}-table" if p.data else "tables"
     folder = command.out or Path("results", f"{name}-{p.preset}")
-    writes = _final_fit.WRITES if p.data else ()
-    with sweeping("tables", p, command, folder, run, tables, writes) as sweep:
+    networks = {}
+    if command.save_networks and not p.data:
+        networks = {p.kept(table): f"{table}-seed0" for table in p.tables}
+    writes = _final_fit.WRITES if p.data else [f"networks/{one}.npz" for one in networks.values()]
+
+    with sweeping("tables", p, command, folder, runs.run, tables, publish, writes) as sweep:
         if p.data:
-            fitted_file = _final_fit.run_here(sweep, p.kept(p.data), tables[p.data], command.jobs or -1)
-            p = _final_fit.for_forecasts(p, tables[p.data], fitted_file)
+            model = _final_fit.add_to(sweep, p.kept(p.data), tables[p.data], command.jobs or -1)
+            p = _final_fit.for_forecasts(p, tables[p.data], model)
             sweep.study.config = p.stored()
-        compare(sweep, p, p.cases)
-        compare(sweep, p, p.side_cases)
-    if p.data:
-        _final_fit.write_files(fitted_file, folder)
-    else:
-        ledger.write(folder, {}, stale=r"columns\.csv")  # of a user's table, whose study this one replaced
-        if command.save_networks:
-            names = {p.kept(table): f"{table}-seed0" for table in p.tables}
-            save_networks(names, command, folder, _final_fit.network, tables)
-    publish(sweep.study, folder)
+        runs.compare(sweep, p, p.cases)
+        runs.compare(sweep, p, p.side_cases)
+        sweep.save_networks(_final_fit.network, networks)
     if p.data:
         model_file = shlex.quote(str(folder / _final_fit.MODEL_FILE))
         print(f"To predict with the saved model, run: refvarnorm predict {model_file} NEW.csv")

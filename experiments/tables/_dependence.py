@@ -7,7 +7,7 @@ import pandas as pd
 from sklearn.inspection import partial_dependence
 
 from ..studies import Json
-from ._own import as_numbers
+from ._columns import as_numbers
 from .protocol import DROPPED
 
 MOST_COLUMNS = 6

@@ -77,7 +77,7 @@ def tuned_logistic(split: Split) -> Logistic:
     """Each fit starts from the one under the next stronger penalty."""
     x = split.train.x.astype(float)
     y = split.train.y
-    folds = [(x[fitting], y[fitting], x[judging], y[judging]) for fitting, judging in split.inner_folds]
+    folds = split.inner_folds
 
     candidates = []
     for l1_ratio in L1_RATIOS:
@@ -85,9 +85,9 @@ def tuned_logistic(split: Split) -> Logistic:
         losses: list[float] = []
         for c in INVERSE_STRENGTHS:
             fold_losses = []
-            for place, (fitting_x, fitting_y, judging_x, judging_y) in enumerate(folds):
-                models[place] = fitted(models[place], fitting_x, fitting_y, c, l1_ratio)
-                fold_losses.append(models[place].loss(judging_x, judging_y))
+            for place, (fitting, judging) in enumerate(folds):
+                models[place] = fitted(models[place], x[fitting], y[fitting], c, l1_ratio)
+                fold_losses.append(models[place].loss(x[judging], y[judging]))
             losses.append(float(np.mean(fold_losses)))
             candidates.append((losses[-1], c, l1_ratio, models[0]))
             # Under the strongest penalties every weight is 0, and the loss stays level.
@@ -100,9 +100,8 @@ def tuned_logistic(split: Split) -> Logistic:
 def elastic_net(split: Split) -> Json:
     """A linear model or, for classes, a logistic one."""
     if split.classes:
-        test_outputs = tuned_logistic(split).log_probabilities(split.test.x)
-    else:
-        model = ElasticNetCV(l1_ratio=L1_RATIOS, alphas=30, cv=split.inner_folds)
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            test_outputs = model.fit(split.train.x, split.train.y).predict(split.test.x)
-    return {"status": "ok"} | split.tested(test_outputs)
+        return split.tested(tuned_logistic(split).log_probabilities(split.test.x))
+    model = ElasticNetCV(l1_ratio=L1_RATIOS, alphas=30, cv=split.inner_folds)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        model.fit(split.train.x, split.train.y)
+    return split.tested(model.predict(split.test.x))

@@ -1,25 +1,19 @@
 """The estimator on all rows of a table. One fit gives both a result and the files that a user keeps."""
 
-from collections.abc import Generator, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
-
-import pandas as pd
 
 import refvarnorm as rv
 from refvarnorm.commands import note
 from refvarnorm.estimators import load_model
 
-from .. import studies
 from .._sweep import Sweep
 from ..runner import ledger, workers
-from ..runner.folder import NETWORKS, write_csv, write_network
+from ..runner.folder import NETWORKS, csv_bytes, network_bytes
 from ..studies import EARLIER, Json
-from ._data import PublicTable
 from ._dependence import dependence
-from ._own import OwnTable
 from ._peers import estimator_result, new_estimator
+from ._table import Table
 from .protocol import TableProtocol, TableSettings
 
 MODEL_FILE = "model.npz"
@@ -28,11 +22,7 @@ NETWORK_FILE = f"{NETWORKS}/estimator-seed0.npz"
 WRITES = (MODEL_FILE, COLUMNS_FILE, NETWORK_FILE)
 
 
-def fitted(table: PublicTable | OwnTable, threads: int | None = None) -> Any:
-    if isinstance(table, PublicTable):
-        return new_estimator(classifies=False, seed=0).fit(
-            pd.DataFrame(table.x, columns=table.columns), table.y
-        )
+def fitted(table: Table, threads: int | None = None) -> Any:
     read = table.read
     model = new_estimator(bool(read.classes), seed=0).set_params(n_jobs=threads)
     model.fit(read.frame, read.y, groups=read.groups)
@@ -40,44 +30,55 @@ def fitted(table: PublicTable | OwnTable, threads: int | None = None) -> Any:
     return model.set_params(n_jobs=None)
 
 
-def network(settings: TableSettings, tables: Mapping[str, Any]) -> rv.Network:
+def network(settings: TableSettings, tables: dict[str, Table]) -> rv.Network:
     """The estimator's network, fitted on all rows of the table that the settings name."""
     return fitted(tables[settings.table]).network_
 
 
-def run_here(sweep: Sweep, settings: TableSettings, table: OwnTable, threads: int) -> Path:
-    """Add the final fit to the sweep, and return its model's file, which lies among the runs' files.
+def add_to(sweep: Sweep, settings: TableSettings, table: Table, threads: int) -> Any:
+    """Add the final fit and its files to the sweep, and return the model.
 
     It runs in this process, because a worker sends back only a result and may be on another machine.
     """
-    path = sweep.folder / "runs" / f"model-{studies.digest(settings.stored())}.npz"
+    path = sweep.folder / "runs" / f"model-{workers.key(settings)}.npz"
 
-    def job(settings: TableSettings, table: OwnTable) -> Json:
+    def job(settings: TableSettings, table: Table) -> Json:
         model = fitted(table, threads)
         path.parent.mkdir(exist_ok=True)
         model.save(path)
         return estimator_result(model) | {
-            "lam_path": {name: values.tolist() for name, values in model.lam_path_.items()},
+            "lam_path": model.lam_path_,
             "dependence": dependence(model, table.read.frame),
         }
 
-    def mapper(runs: Sequence[studies.Settings]) -> Generator[Json, None, None]:
-        for one in runs:
-            yield workers.execute(job, one, table)
-
-    workers_mapper, sweep.mapper = sweep.mapper, mapper
-    sweep.run([settings])
-    sweep.mapper = workers_mapper
+    if sweep.missing([settings]):
+        sweep.store(workers.execute(job, settings, table))
     try:
-        load_model(path)
+        model = load_model(path)
     except (FileNotFoundError, ValueError):  # the result was stored, but its model is gone or damaged
         workers.execute(job, settings, table)
-    return path
+        model = load_model(path)
+    ((_, result),) = sweep.run([settings])
+
+    content = path.read_bytes()
+    if ledger.own_files(sweep.folder, MODEL_FILE):
+        earlier = (sweep.folder / MODEL_FILE).read_bytes()
+        if earlier != content:
+            kept = f"{EARLIER}/model-{ledger.hashed(earlier)}.npz"
+            ledger.write(sweep.folder, {kept: earlier})
+            note(f"the earlier {MODEL_FILE} is kept as {sweep.folder / kept}")
+    shares = zip(table.read.frame, result["importances"], strict=True)
+    sweep.files |= {
+        MODEL_FILE: content,
+        NETWORK_FILE: network_bytes(model.network_),
+        COLUMNS_FILE: csv_bytes([{"column": name, "importance": share} for name, share in shares]),
+    }
+    return model
 
 
-def for_forecasts(p: TableProtocol, table: OwnTable, fitted_file: Path) -> TableProtocol:
+def for_forecasts(p: TableProtocol, table: Table, model: Any) -> TableProtocol:
     """If a date drives the model, shuffled folds would flatter every method, so the folds become periods."""
-    column = load_model(fitted_file).time_column_
+    column = model.time_column_
     if not column:
         return p
     _, starts = table.period_starts(column, p.splits)
@@ -91,18 +92,3 @@ def for_forecasts(p: TableProtocol, table: OwnTable, fitted_file: Path) -> Table
         splits=len(starts),
         side_splits=min(p.side_splits, len(starts)),
     )
-
-
-def write_files(fitted_file: Path, folder: Path) -> None:
-    """Write the model, its network and its importances where the user looks for them."""
-    content = fitted_file.read_bytes()
-    if ledger.own_files(folder, MODEL_FILE) and (earlier := (folder / MODEL_FILE).read_bytes()) != content:
-        kept = f"{EARLIER}/model-{ledger.hashed(earlier)}.npz"
-        ledger.write(folder, {kept: earlier})
-        note(f"the earlier {MODEL_FILE} is kept as {folder / kept}")
-    ledger.write(folder, {MODEL_FILE: content})
-
-    model = load_model(fitted_file)
-    write_network(folder, NETWORK_FILE, model.network_)
-    shares = zip(model.feature_names_in_, estimator_result(model)["importances"], strict=True)
-    write_csv(folder / COLUMNS_FILE, [{"column": name, "importance": share} for name, share in shares])

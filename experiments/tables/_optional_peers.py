@@ -1,4 +1,4 @@
-"""CatBoost, RealMLP and LassoNet, which are optional installs. Each gives its outputs on the test rows.
+"""CatBoost, RealMLP and LassoNet, which are optional installs.
 
 A bagged peer is fitted once for each inner fold of the training rows. That fold decides when to stop, and
 the fits' predictions are averaged.
@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ._own import as_numbers
-from ._splitting import Split, log_of_probabilities, outputs
+from ..studies import Json
+from ._columns import as_numbers
+from ._splitting import Split, log_of_probabilities
 
 # Beyond either of these, one fit with CatBoost's defaults takes minutes, even on a small table.
 MANY_COLUMNS = 100
@@ -28,14 +29,14 @@ BAGGED_CATBOOST = {
 LEAVES: list[dict[str, Any]] = [{}, {"l2_leaf_reg": 1e-5, "leaf_estimation_iterations": 1}]
 
 
-def as_frame(table: Any) -> pd.DataFrame:
+def as_frame(table: pd.DataFrame) -> pd.DataFrame:
     """The inputs as numbers and as text. A gap in a column of text becomes a category of its own."""
     columns = {}
-    for place, (_, column) in enumerate(pd.DataFrame(table).items()):
-        if column.dtype == "category":
-            columns[f"column {place}"] = column.cat.codes.to_numpy().astype(str)
-        else:
-            columns[f"column {place}"] = as_numbers(column)
+    for place, (_, column) in enumerate(table.items()):
+        is_text = column.dtype == "category"
+        columns[f"column {place}"] = (
+            column.cat.codes.to_numpy().astype(str) if is_text else as_numbers(column)
+        )
     return pd.DataFrame(columns)
 
 
@@ -62,47 +63,37 @@ def new_catboost(split: Split, frame: pd.DataFrame, **options: Any) -> Any:
     )
 
 
-def catboost(split: Split) -> np.ndarray:
+def catboost(split: Split) -> Json:
     """One fit with its defaults, as most people run it."""
     train = as_frame(split.train.table)
     model = new_catboost(split, train).fit(train, split.train.y)
-    return outputs(model, as_frame(split.test.table), split)
+    return split.tested(split.outputs(model, as_frame(split.test.table)))
 
 
-class Bag(NamedTuple):
-    """One fit for each inner fold."""
-
-    held_out_error: float
-    test_outputs: np.ndarray
-
-
-def catboost_bag(split: Split, **options: Any) -> Bag:
-    """Each fit keeps as many trees as its inner fold favours."""
+def bagged_catboost(split: Split) -> Json:
+    """Each fit keeps as many trees as its inner fold favours. The folds also choose the leaves' L2 term."""
     train = as_frame(split.train.table)
     test = as_frame(split.test.table)
     y = split.train.y
-
     most_trees = 1000 if split.classes > 2 else 2000  # a tree's cost grows with the classes
-    held_out = np.zeros((len(y), split.classes) if split.classes else len(y))
-    members = []
-    for fitting, stopping in split.inner_folds:
-        model = new_catboost(split, train, iterations=most_trees, **BAGGED_CATBOOST, **options)
-        model.fit(train.iloc[fitting], y[fitting], eval_set=(train.iloc[stopping], y[stopping]))
-        held_out[stopping] = outputs(model, train.iloc[stopping], split)
-        members.append(outputs(model, test, split))
-    error = split.error(held_out, split.train)
+
+    bags = []
+    for leaves in LEAVES:
+        held_out = np.zeros((len(y), split.classes) if split.classes else len(y))
+        members = []
+        for fitting, stopping in split.inner_folds:
+            model = new_catboost(split, train, iterations=most_trees, **BAGGED_CATBOOST, **leaves)
+            model.fit(train.iloc[fitting], y[fitting], eval_set=(train.iloc[stopping], y[stopping]))
+            held_out[stopping] = split.outputs(model, train.iloc[stopping])
+            members.append(split.outputs(model, test))
+        bags.append((split.error(held_out, split.train), members))
+    _, members = min(bags, key=lambda bag: bag[0])
     if split.classes:
-        return Bag(error, log_of_probabilities(np.exp(members).mean(axis=0)))
-    return Bag(error, np.mean(members, axis=0))
+        return split.tested(log_of_probabilities(np.exp(members).mean(axis=0)))
+    return split.tested(np.mean(members, axis=0))
 
 
-def bagged_catboost(split: Split) -> np.ndarray:
-    """The inner folds also choose how the leaves are regularised."""
-    bags = [catboost_bag(split, **leaves) for leaves in LEAVES]
-    return min(bags, key=lambda bag: bag.held_out_error).test_outputs
-
-
-def realmlp(split: Split) -> np.ndarray:
+def realmlp(split: Split) -> Json:
     """Its tuned defaults, with its authors' advice for the log loss. It does its own bagging."""
     from pytabkit import RealMLP_TD_Classifier, RealMLP_TD_Regressor
 
@@ -126,7 +117,7 @@ def realmlp(split: Split) -> np.ndarray:
         model = RealMLP_TD_Regressor(**options)
     with warnings.catch_warnings(action="ignore"):  # it warns of its own use of PyTorch
         model.fit(train, split.train.y, cat_col_names=text_columns(train))
-        return outputs(model, test, split)
+        return split.tested(split.outputs(model, test))
 
 
 class Point(NamedTuple):
@@ -153,11 +144,11 @@ def best_on_path(split: Split, inputs: np.ndarray, **options: Any) -> Point:
         **options,
     )
     best = min(path, key=lambda point: point.val_loss)
-    test_outputs = outputs(model.load(best.state_dict), split.test.x[:, inputs], split)
+    test_outputs = split.outputs(model.load(best.state_dict), split.test.x[:, inputs])
     return Point(best.val_loss, inputs[np.flatnonzero(best.selected)], test_outputs)
 
 
-def lassonet(split: Split) -> np.ndarray:
+def lassonet(split: Split) -> Json:
     """The better of its path's best point, and a network trained afresh on the inputs kept there."""
     every_input = np.arange(split.train.x.shape[1])
     best = best_on_path(split, every_input)
@@ -165,7 +156,4 @@ def lassonet(split: Split) -> np.ndarray:
         refitted = best_on_path(split, best.kept, lambda_seq=[])
         if refitted.held_out_loss < best.held_out_loss:
             best = refitted
-    return best.test_outputs
-
-
-PEERS = {"catboost": catboost, "catboost-bagged": bagged_catboost, "realmlp": realmlp, "lassonet": lassonet}
+    return split.tested(best.test_outputs)

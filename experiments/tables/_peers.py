@@ -14,13 +14,9 @@ from refvarnorm.estimators import VariationClassifier, VariationRegressor
 
 from ..studies import Json
 from . import _boosting, _elastic_net, _optional_peers
-from ._search import half_decades, search
-from ._splitting import Rows, Split, outputs, rounded_shares
-from .protocol import RECIPE_COSTS
-
-
-def tested(model: Any, test_x: Any, split: Split) -> Json:
-    return {"status": "ok"} | split.tested(outputs(model, test_x, split))
+from ._search import search
+from ._splitting import Rows, Split, rounded_shares
+from .protocol import RECIPE_COSTS, TableSettings, half_decades
 
 
 def new_estimator(classifies: bool, seed: int, cost: str = "path") -> Any:
@@ -35,15 +31,15 @@ def estimator_result(model: Any) -> Json:
 def estimator(split: Split, cost: str) -> Json:
     """With its other defaults. It holds out rows of its own."""
     model = new_estimator(bool(split.classes), split.seed, cost)
-    model.fit(split.train.table, split.train.y, groups=split.train.groups)
-    return estimator_result(model) | tested(model, split.test.table, split)
+    model.fit(split.train.table, split.train.y, groups=split.groups)
+    return estimator_result(model) | split.tested(split.outputs(model, split.test.table))
 
 
 def constant(split: Split) -> Json:
     """The mean, or each class's frequency."""
     model = DummyClassifier() if split.classes else DummyRegressor()
     model.fit(split.train.x, split.train.y)
-    return tested(model, split.test.x, split)
+    return split.tested(split.outputs(model, split.test.x))
 
 
 def tuned(split: Split, grid: tuple[float, ...], make: Callable[[float, int], Any]) -> tuple[Any, Json]:
@@ -54,12 +50,11 @@ def tuned(split: Split, grid: tuple[float, ...], make: Callable[[float, int], An
             return make(strength, len(rows.y)).fit(rows.x, rows.y)
 
     def held_out_error(strength: float) -> float:
-        model = fit(strength, split.inner)
-        return split.error(outputs(model, split.held_out.x, split), split.held_out)
+        return split.error(split.outputs(fit(strength, split.inner), split.held_out.x), split.held_out)
 
     best = search(grid, held_out_error)
     model = fit(best, split.train)
-    return model, tested(model, split.test.x, split) | {"chosen": best}
+    return model, split.tested(split.outputs(model, split.test.x)) | {"chosen": best}
 
 
 def linear(split: Split) -> Json:
@@ -77,16 +72,16 @@ def linear(split: Split) -> Json:
     return result | {"importances": split.shares(weights)}
 
 
-def mlp(split: Split, width: int, steps: int, batch_size: int) -> Json:
+def mlp(split: Split, s: TableSettings) -> Json:
     """Of the plain network's shape, and for as many steps. Its Adam has no schedule, so its rate is lower."""
     kind = MLPClassifier if split.classes else MLPRegressor
 
     def make(strength: float, rows: int) -> Any:
-        epochs = max(1, round(steps / np.ceil(rows / batch_size)))
+        epochs = max(1, round(s.steps / np.ceil(rows / s.batch_size)))
         return kind(
-            hidden_layer_sizes=(width, width),
+            hidden_layer_sizes=(s.width, s.width),
             alpha=strength,
-            batch_size=min(rows, batch_size),
+            batch_size=min(rows, s.batch_size),
             learning_rate_init=3e-3,
             max_iter=epochs,
             n_iter_no_change=epochs,
@@ -97,19 +92,24 @@ def mlp(split: Split, width: int, steps: int, batch_size: int) -> Json:
     return result
 
 
-def run(name: str, split: Split, width: int, steps: int, batch_size: int) -> Json:
-    """The result of the peer of this name. Only scikit-learn's MLP takes the sizes."""
-    if name in RECIPE_COSTS:
-        return estimator(split, RECIPE_COSTS[name])
-    if name == "mlp":
-        return mlp(split, width, steps, batch_size)
-    if name in _optional_peers.PEERS:
-        return {"status": "ok"} | split.tested(_optional_peers.PEERS[name](split))
-    others = {
-        "boosting": _boosting.tuned,
-        "boosting-selecting": _boosting.selecting,
-        "linear": linear,
-        "elastic-net": _elastic_net.elastic_net,
-        "constant": constant,
-    }
-    return others[name](split)
+# The peers that need nothing but the split.
+OTHERS = {
+    "boosting": _boosting.boosting,
+    "boosting-selecting": _boosting.selecting,
+    "catboost": _optional_peers.catboost,
+    "catboost-bagged": _optional_peers.bagged_catboost,
+    "realmlp": _optional_peers.realmlp,
+    "lassonet": _optional_peers.lassonet,
+    "linear": linear,
+    "elastic-net": _elastic_net.elastic_net,
+    "constant": constant,
+}
+
+
+def run(split: Split, s: TableSettings) -> Json:
+    """The result of the peer that the settings name."""
+    if s.arm in RECIPE_COSTS:
+        return estimator(split, RECIPE_COSTS[s.arm])
+    if s.arm == "mlp":
+        return mlp(split, s)
+    return OTHERS[s.arm](split)

@@ -1,14 +1,16 @@
 """One split of a table into rows that train, tune and test, and how a method is scored on it."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.special import log_softmax
 
 from .._splits import stratified_order
-
-INNER_FOLDS = 5
+from ..studies import Json
+from .protocol import FOLDS
 
 
 def rounded_shares(importances: np.ndarray) -> list[float]:
@@ -20,9 +22,7 @@ def rounded_shares(importances: np.ndarray) -> list[float]:
 class Rows(NamedTuple):
     x: np.ndarray  # the inputs as standardised numbers
     y: np.ndarray  # the standardised target, or indices into the classes
-    table: Any  # the inputs for a method that encodes text and gaps itself: a data frame, or else x
-    groups: np.ndarray | None = None  # as the user gave them
-    blocks: np.ndarray | None = None  # the groups, joined where they hold copies of one row
+    table: pd.DataFrame  # the inputs for a method that encodes text and gaps itself
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,8 @@ class Split:
     inner: Rows
     held_out: Rows
     test: Rows
+    groups: np.ndarray | None  # of the training rows, as the user gave them
+    blocks: np.ndarray  # of the training rows. The rows of one block are held out together.
     sources: np.ndarray  # for each column of x, the table's column that it encodes
     classes: int  # how many; 0 for regression
     spread: float  # of a numeric target
@@ -41,11 +43,15 @@ class Split:
     @property
     def inner_folds(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """For a peer that cross-validates: each fold's places in `train` to fit on, and to judge by."""
-        rows = np.arange(len(self.train.y))
-        labels = self.train.y if self.classes else np.zeros(len(rows), int)
-        blocks = rows if self.train.blocks is None else self.train.blocks
-        masks = [in_fold(labels, blocks, fold, INNER_FOLDS, self.seed) for fold in range(INNER_FOLDS)]
-        return [(rows[~held_out], rows[held_out]) for held_out in masks]
+        labels = self.train.y if self.classes else np.zeros_like(self.train.y)
+        masks = [in_fold(labels, self.blocks, fold, FOLDS, self.seed) for fold in range(FOLDS)]
+        return [(np.flatnonzero(~held_out), np.flatnonzero(held_out)) for held_out in masks]
+
+    def with_tables(self, change: Callable[[pd.DataFrame], pd.DataFrame]) -> "Split":
+        """The same split, with this change made to the table of each part."""
+        parts = {name: getattr(self, name) for name in ("train", "inner", "held_out", "test")}
+        changed = {name: rows._replace(table=change(rows.table)) for name, rows in parts.items()}
+        return replace(self, **changed)
 
     def shares(self, importances: np.ndarray) -> list[float]:
         """From an importance for each column of x, the share of each of the table's columns."""
@@ -60,12 +66,16 @@ class Split:
             return -float(log_probabilities[np.arange(len(outputs)), rows.y].mean())
         return self.spread * float(np.sqrt(np.mean((outputs.ravel() - rows.y) ** 2)))
 
-    def tested(self, outputs: np.ndarray) -> dict[str, float]:
-        """The error of these outputs on the test rows and, for classes, the share of wrong labels."""
-        scores = {"error": self.error(outputs, self.test)}
+    def outputs(self, model: Any, x: Any) -> np.ndarray:
+        """A fitted model's predictions or, for classes, its logits."""
+        return log_of_probabilities(model.predict_proba(x)) if self.classes else model.predict(x)
+
+    def tested(self, outputs: np.ndarray) -> Json:
+        """A result that has the error of these test outputs and, for classes, the share of wrong labels."""
+        result = {"status": "ok", "error": self.error(outputs, self.test)}
         if self.classes:
-            scores["wrong"] = float(np.mean(outputs.argmax(axis=1) != self.test.y))
-        return scores
+            result["wrong"] = np.mean(outputs.argmax(axis=1) != self.test.y)
+        return result
 
 
 def in_fold(labels: np.ndarray, blocks: np.ndarray, fold: int, folds: int, seed: int) -> np.ndarray:
@@ -86,10 +96,3 @@ def in_fold(labels: np.ndarray, blocks: np.ndarray, fold: int, folds: int, seed:
 
 def log_of_probabilities(probabilities: np.ndarray) -> np.ndarray:
     return np.log(np.maximum(probabilities, 1e-15))
-
-
-def outputs(model: Any, x: Any, split: Split) -> np.ndarray:
-    """A fitted model's predictions or, for classes, its logits."""
-    if split.classes:
-        return log_of_probabilities(model.predict_proba(x))
-    return model.predict(x)

@@ -11,13 +11,11 @@ from refvarnorm.csv_reader.options import Options
 from refvarnorm.network import MAX_UNITS
 
 from .. import protocols, studies
-from ..arms import ARMS
+from ..arms import ARMS, neighbour
 from ..protocols import flag, positive, whole
 from ..studies import Json
-from ._search import half_decades
-from ._sources import SOURCES
+from ._catalogue import BUNDLED, SOURCES
 
-PUBLIC = ("concrete", "energy", "yacht", "wine", "power")
 TABLE_ARMS = ("none", "additive", "adamw", "l2", "lasso", "path")
 PEERS = {
     "estimator": "estimator",
@@ -55,7 +53,8 @@ RECIPE_COSTS = {
 OWN_PEERS = ("estimator", "estimator-l2", "boosting", "linear", "constant")  # the default on a user's table
 TRAIN = 0.9  # the share of a bundled table's rows that train
 DROPPED = 0.01  # a column does not matter if it has less than this share of the largest importance
-FOLDS = 5  # of the cross-validation on a user's table
+FOLDS = 5  # of the cross-validation on a user's table, and of any within the training rows
+GRID_SIZE = 11  # so that every method has as many strengths to choose from
 ALL_ROWS = -1  # in place of a split's number: the final fit, which trains on every row and tests on none
 
 
@@ -129,9 +128,7 @@ class TableSettings(studies.Settings):
             return self.steps * fits // 1000 + 1
         if self.arm in ("linear", "constant"):
             return 1
-        if self.arm in PACKAGES:
-            return int(100 * self.rows**0.3)
-        return int(20 * self.rows**0.3)
+        return int((100 if self.arm in PACKAGES else 20) * self.rows**0.3)
 
 
 @dataclass(frozen=True)
@@ -151,7 +148,7 @@ class TableProtocol(Options, protocols.Protocol):
 
     data: str = flag(str, "FILE", "your own table, as CSV with a header row", "")
     tables: tuple[str, ...] = flag(
-        str, "TABLE", "which of the preset's tables to run", PUBLIC, choices=(*PUBLIC, *SOURCES)
+        str, "TABLE", "which of the preset's tables to run", BUNDLED, choices=(*BUNDLED, *SOURCES)
     )
     arms: tuple[str, ...] = flag(
         str, None, "regularisers to compare on a plain network", TABLE_ARMS, choices=TABLE_ARMS
@@ -230,10 +227,8 @@ class TableProtocol(Options, protocols.Protocol):
 
     @property
     def methods(self) -> list[Method]:
-        plain = [Method(arm) for arm in self.arms]
         reweighted = [Method(arm, reweighted=True) for arm in self.arms if arm in self.reweighted]
-        peers = [Method(peer) for peer in self.peers]
-        return plain + reweighted + peers
+        return [*map(Method, self.arms), *reweighted, *map(Method, self.peers)]
 
     def kept(self, table: str) -> TableSettings:
         """The settings of the final fit, whose model is saved."""
@@ -254,33 +249,33 @@ class TableProtocol(Options, protocols.Protocol):
     def run(self, case: Case, name: str, split: int) -> TableSettings:
         """The settings of one run. They are its key, so they hold only what this method uses."""
         about = self.about(case.table)
-        settings = TableSettings(
-            arm=name,
-            strength=0.0,
-            steps=0,
-            table=case.table,
-            data_digest=about.digest,
-            rows=about.rows,
-            kind=case.kind,
-            added=case.added,
-            split=split,
-        )
+        used: Json = {"steps": 0}
         if split != ALL_ROWS:
-            settings = replace(settings, folds=self.folds, time_column=self.time_column)
-        takes_encoded_inputs = (self.data or self.unseen) and name not in UNENCODED_PEERS
-        if name in RECIPE_COSTS or takes_encoded_inputs:
-            settings = replace(settings, recipe=self.recipe)
-        if name == "boosting" and about.classes:
-            settings = replace(settings, revision=2)  # which has an L2 term
-        if name == "catboost-bagged":
-            settings = replace(settings, revision=2)  # which chooses its L2 term
+            used.update(folds=self.folds, time_column=self.time_column)
+        # Only cross-validation encodes a table as the estimator does.
+        if name in RECIPE_COSTS or (self.folds and name not in UNENCODED_PEERS):
+            used.update(recipe=self.recipe)
+        if name == "catboost-bagged" or (name == "boosting" and about.classes):
+            used.update(revision=2)  # which has an L2 term on the leaves, or chooses one
         if name in ARMS or name == "mlp":
             steps = round(self.steps * max(1, about.rows / 1000) ** (1 / 3))
-            settings = replace(settings, steps=steps, width=self.width, batch_size=self.batch_size)
+            used.update(steps=steps, width=self.width, batch_size=self.batch_size)
         if name in ARMS:
-            grid = " ".join(repr(strength) for strength in self.strengths(name))
-            settings = replace(settings, lr=self.lr, grid=grid)
-        return settings
+            used.update(lr=self.lr, grid=" ".join(map(repr, self.strengths(name))))
+        return TableSettings(
+            arm=name,
+            strength=0.0,
+            data_digest=about.digest,
+            rows=about.rows,
+            split=split,
+            **case._asdict(),
+            **used,
+        )
+
+
+def half_decades(first: float) -> tuple[float, ...]:
+    """The grid of strengths that starts at `first`."""
+    return tuple(neighbour(first, step) for step in range(GRID_SIZE))
 
 
 # The weakest strength of each arm's grid.

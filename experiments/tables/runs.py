@@ -1,55 +1,32 @@
-"""One run of the table study, and the order in which the runs are made.
-
-What needs scikit-learn is imported where it is used, because a stored study is drawn without it.
-"""
+"""One run of the table study, and the order in which the runs are made."""
 
 import time
-from collections.abc import Mapping
 from dataclasses import replace
 from importlib import import_module
 from importlib.metadata import version
-from typing import Any
 
 from .._sweep import Sweep
 from ..arms import ARMS
 from ..studies import Json
-from ._networks import Trainer
+from . import _networks, _peers
+from ._table import Table
 from .protocol import PACKAGES, Case, TableProtocol, TableSettings
 
 
-def run(s: TableSettings, tables: Mapping[str, Any]) -> Json:
-    """Tune, fit and test one method on one split.
+def run(s: TableSettings, tables: dict[str, Table]) -> Json:
+    """Tune, fit and test one method on one split. docs/tables.md lists the entries of the result.
 
-    Parameters
-    ----------
-    s : TableSettings
-        As `TableProtocol.run` gives them.
-    tables : dict
-        As `prepared` gives them.
-
-    Returns
-    -------
-    dict
-        The run's result, whose entries docs/tables.md lists.
+    The settings are as `TableProtocol.run` gives them, and the tables as `prepared` does.
     """
-    from . import _peers
-
     split = tables[s.table].split(s)
+    packages = [] if s.arm in ARMS else ["scikit-learn"]
     if s.arm in PACKAGES:
         import_module(PACKAGES[s.arm])  # which takes seconds, and is no part of a fit
+        packages.append(PACKAGES[s.arm])
     start = time.process_time()
-    if s.arm in ARMS:
-        trainer = Trainer(split, ARMS[s.arm], s.width, s.steps, s.batch_size, s.lr)
-        grid = [float(strength) for strength in s.grid.split()]
-        result = trainer.run(grid, s.rounds, s.strength)
-    else:
-        result = _peers.run(s.arm, split, s.width, s.steps, s.batch_size)
+    result = _networks.run(split, s) if s.arm in ARMS else _peers.run(split, s)
     result["seconds"] = round(time.process_time() - start, 3)
-    if s.arm not in ARMS:
-        result["scikit-learn"] = version("scikit-learn")
-    if s.arm in PACKAGES:
-        result[PACKAGES[s.arm]] = version(PACKAGES[s.arm])
-    return result
+    return result | {package: version(package) for package in packages}
 
 
 def compare(sweep: Sweep, p: TableProtocol, cases: list[Case]) -> None:

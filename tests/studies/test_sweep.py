@@ -97,8 +97,8 @@ def test_each_worker_has_one_thread():
     def job(*_):
         return {"threads": [pool["num_threads"] for pool in threadpool_info()]}
 
-    with workers.local(job, None, 2) as mapper:
-        records = list(mapper([Settings(arm="none", strength=0, steps=1)] * 2))
+    with workers.local(None, 2) as mapper:
+        records = list(mapper(job, [Settings(arm="none", strength=0, steps=1)] * 2))
     assert [set(record["result"]["threads"]) for record in records] == [{1}, {1}]
 
 
@@ -209,7 +209,7 @@ def test_dask_gives_the_local_results_though_a_worker_is_killed(
     monkeypatch.setitem(rv.reference.ACTIVATIONS, "relu", leaky)
     flags = ["--steps", "1", "--backend", "numpy", "--scheduler", address, "--out", str(tmp_path / "edited")]
     assert _cli.main(["sine", *SINE, *flags]) == 2
-    assert "a worker computes other values for " in capsys.readouterr().err
+    assert "a worker has another release or method" in capsys.readouterr().err
     assert not any("relu" in path.read_text() for path in finished(tmp_path / "edited"))
 
 
@@ -224,19 +224,18 @@ def test_a_damaged_study_is_set_aside(sweep, tmp_path):
 def test_a_finished_study_outlives_its_successor(sweep, tmp_path, monkeypatch, capsys):
     shutil.copy(DATA / "results-v1" / "images" / STUDY_FILE, tmp_path)
     first = read_study(tmp_path)
+    flags = ["--seeds", "1", "--steps", "50"]  # as some of the stored runs have
     with monkeypatch.context() as patch:
         patch.setattr("experiments.mnist.__main__.best_strength", lambda *_: float("no number"))
-        assert _cli.main(["mnist", *IMAGES, "--steps", "20", "--jobs", "1", "--out", str(tmp_path)]) == 2
+        assert _cli.main(["mnist", *IMAGES, *flags, "--jobs", "1", "--out", str(tmp_path)]) == 2
     assert find_studies(tmp_path) == {"images": first}
-    capsys.readouterr()
+    assert "not reused, because another release" in capsys.readouterr().err
 
-    assert sweep("mnist", tmp_path) == (5, 2)
-    (kept,) = tmp_path.glob("earlier/*")
-    why, note = sweep.notes
-    assert "not reused, because another release" in why
+    assert sweep("mnist", tmp_path, *flags) == (5, 2)
+    (kept,), (note,) = tmp_path.glob("earlier/*"), sweep.notes
     assert note.endswith(f"python -m figures {kept}") and find_studies(kept) == {"images": first}
     assert [len(study.records) for study in find_studies(tmp_path).values()] == [5]
-    assert sweep("mnist", tmp_path, "--preset", "quick") == (5, 0) and sweep.notes == []
+    assert sweep("mnist", tmp_path, *flags, "--preset", "quick") == (5, 0) and sweep.notes == []
 
 
 def test_another_experiments_folder_is_refused(tmp_path, capsys):

@@ -3,11 +3,11 @@
 import shutil
 
 import pytest
-from filelock import FileLock
+from filelock import FileLock, Timeout
 from support import DATA, ROOT, python
 
 from experiments import _options
-from experiments._sweep import save_networks, sweeping
+from experiments._sweep import sweeping
 from experiments.protocols import Protocol
 from experiments.runner import ledger
 from experiments.studies import STUDY_FILE, Settings
@@ -21,12 +21,17 @@ def toy(folder, steps=1):
     """An experiment of one run, which writes every kind of file and trains nothing."""
     protocol, command = _options.parse("toy", "", [Protocol(preset="quick")], ["--jobs=1"])
     settings = Settings(arm="none", strength=0, steps=steps)
-    with sweeping("toy", protocol, command, folder, lambda *_: {"status": "ok"}, None) as sweep:
-        sweep.run([settings])
     name = NETWORK.removeprefix("networks/").removesuffix(".npz")
-    save_networks({settings: name}, command, folder, lambda *_: Network.random(1, 1, 2, seed=steps), None)
-    figures = {"macros.tex": b"%d" % steps, f"toy-{steps}.pdf": b"%PDF"}
-    ledger.write(folder / "figures", figures, stale=r"toy-\d\.pdf")
+
+    def publish(study, folder):
+        with pytest.raises(Timeout):  # the folder is still locked
+            FileLock(folder / ledger.LOCK).acquire(timeout=0)
+        figures = {"macros.tex": b"%d" % steps, f"toy-{steps}.pdf": b"%PDF"}
+        ledger.write(folder / "figures", figures, stale=r"toy-\d\.pdf")
+
+    with sweeping("toy", protocol, command, folder, lambda *_: {"status": "ok"}, None, publish) as sweep:
+        sweep.run([settings])
+        sweep.save_networks(lambda *_: Network.random(1, 1, 2, seed=steps), {settings: name})
 
 
 def plant(path, content=MINE):
@@ -59,14 +64,16 @@ def refused(capsys, *argv):
         ("sine", "figures"),
         ("sine", "figures/macros.tex"),
         ("sine", "figures/sine-kmax.pdf"),
+        ("sine", "networks/relu-depth2-path-80-k1-seed100.npz"),
         ("mnist", "history.csv"),
+        ("mnist", NETWORK),
         ("tables", "columns.csv"),
         ("tables", "model.npz"),
         ("tables", "networks/estimator-seed0.npz"),
     ],
 )
 def test_a_users_file_is_refused_before_the_training(command, name, linked, tmp_path, capsys):
-    flags = []
+    flags = ["--save-networks"]
     if command == "tables":
         pytest.importorskip("sklearn")
         flags = ["--data", plant(tmp_path / "data.csv"), "--target", "y"]
@@ -95,6 +102,12 @@ def test_a_file_that_the_user_edited_is_theirs(name, tmp_path):
     assert edited.read_bytes().endswith(b"my remark")
     edited.unlink()
     toy(tmp_path, steps=2)
+
+
+def test_a_csv_file_of_the_replaced_study_goes(tmp_path):
+    ledger.write(tmp_path, {"columns.csv": b"column,importance\n"})
+    toy(tmp_path)
+    assert [path.name for path in tmp_path.glob("*.csv")] == ["runs.csv"]
 
 
 def test_only_our_own_files_are_moved_or_deleted(tmp_path):

@@ -10,7 +10,8 @@ from support import DATA, flat
 
 import refvarnorm as rv
 from experiments._splits import stratified_order
-from experiments.mnist import _preparation, _search, _training, brackets
+from experiments.arms import neighbour
+from experiments.mnist import _preparation, _training, brackets
 from experiments.mnist.__main__ import main as mnist_main
 from experiments.mnist.protocol import EVERY_ARM, PAPER, PAPER_NOISY, QUICK, QUICK_NOISY, Cell, ImageProtocol
 from experiments.studies import Run, digest, read_study
@@ -159,6 +160,7 @@ def test_the_test_set_scores_the_strength_of_lowest_mean_validation_error(tmp_pa
             "val_accuracy": accuracies[one.seed],
             "val_loss": loss,
             "train_accuracy": trained,
+            "history": {},
         }
 
     monkeypatch.setattr("experiments.mnist.__main__.run", run)
@@ -181,7 +183,7 @@ def test_a_key_changes_only_with_what_is_trained():
 
 
 def test_the_ladder_is_in_half_decades():
-    neighbours = [brackets.neighbour(s, step) for s in (1e-5, 3e-4, 10.0) for step in (-1, 1)]
+    neighbours = [neighbour(s, step) for s in (1e-5, 3e-4, 10.0) for step in (-1, 1)]
     assert neighbours == [3e-6, 3e-5, 1e-4, 1e-3, 3, 30]
 
 
@@ -195,7 +197,7 @@ def searched(result, **changes):
             for one, (error, loss) in zip(runs, values, strict=True)
         ]
 
-    found = _search.search(protocol(**changes), SimpleNamespace(run=run))
+    found = brackets.search(protocol(**changes), SimpleNamespace(run=run))
     return {arm: sorted(one.settings.strength for one in runs) for (_, arm), runs in found.items()}
 
 

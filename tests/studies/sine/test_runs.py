@@ -18,8 +18,7 @@ from experiments.sine.protocol import (
     QUICK,
     SineProtocol,
     k_max_searches,
-    penalty_sweep,
-    rescaling_runs,
+    single_runs,
 )
 from experiments.sine.search import next_k, reachable
 from experiments.sine.targets import midpoints, sample, wave
@@ -139,8 +138,7 @@ def test_keys_are_those_of_the_stored_runs():
     p = SineProtocol.load(study.config)
     runs = [
         *(replace(search, k=0.5) for search in k_max_searches(p)),
-        *penalty_sweep(p),
-        *rescaling_runs(p),
+        *single_runs(p),
     ]
     assert runs and {digest(run.stored()) for run in runs} <= {digest(r["settings"]) for r in study.records}
 
@@ -156,7 +154,7 @@ def test_rescaling_keeps_the_function_at_any_additive_cost(V):
 
 def test_a_rescaled_network_learns_what_training_at_its_budget_does_not():
     p = replace(QUICK, width=32, steps=300, additive_budgets=(0.01, 3.0), witness_k=1.0)
-    witness, rival = rescaling_runs(p)
+    *_, witness, rival = single_runs(p)
     assert _runs.network(witness, SINES).widths == _runs.network(rival, SINES).widths == (32, 32)
     results = [_runs.run(one, SINES) for one in (witness, rival)]
     assert [result["V_additive"] for result in results] == pytest.approx([0.01, 0.01], rel=1e-5)
@@ -171,7 +169,7 @@ def test_off_target_amplitude():
 
 def test_every_setting_is_run_once_for_each_seed():
     p, seeds = PAPER, defaultdict(list)
-    for run in [*k_max_searches(p), *penalty_sweep(p), *rescaling_runs(p)]:
+    for run in [*k_max_searches(p), *single_runs(p)]:
         if run.part != "convex":
             seeds[replace(run, seed=0)].append(run.seed)
     assert {tuple(found) for found in seeds.values()} == {p.seeds}

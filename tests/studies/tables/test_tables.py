@@ -1,20 +1,25 @@
 """The table study on its public tables: the splits, the tuning, the peers and the command."""
 
+# ruff: noqa: E402
 import math
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from support import ROOT, python
+from threadpoolctl import threadpool_limits
+
+pd = pytest.importorskip("pandas")
+pytest.importorskip("sklearn")
 
 import refvarnorm as rv
-from experiments.arms import ARMS
 from experiments.studies import read_study
-from experiments.tables import preparation
-from experiments.tables.__main__ import main as tables_main
-from experiments.tables._data import PublicTable, irrelevant_columns, public, standard_order
-from experiments.tables._networks import Candidate, Trainer
-from experiments.tables._search import half_decades, search
+from experiments.tables import __main__ as command_module
+from experiments.tables import _networks, _peers, preparation
+from experiments.tables._columns import widened
+from experiments.tables._search import search
+from experiments.tables._table import Table, standard_order
+from experiments.tables.preparation import bundled
 from experiments.tables.protocol import (
     PAPER,
     TABLE_ARMS,
@@ -23,22 +28,30 @@ from experiments.tables.protocol import (
     Method,
     TableProtocol,
     TableSettings,
+    half_decades,
 )
 from refvarnorm._cli import main
+from refvarnorm.estimators import RECIPE_VERSION, reading
+
+
+def settings(arm="", **changes):
+    plain = TableSettings(arm=arm, strength=0, steps=400, table="", data_digest="", rows=0, split=0)
+    return replace(plain, **{"width": 16, "batch_size": 32, "lr": 2e-2} | changes)
 
 
 def split_of(table, number=0, **changes):
-    settings = TableSettings(
-        arm="", strength=0, steps=0, table="", data_digest="", rows=0, split=number, **changes
-    )
-    return table.split(settings)
+    return table.split(settings(split=number, **changes))
+
+
+def table_of(x, y):
+    return Table(reading.Table(pd.DataFrame(x), y, "y", (), None, "", {}))
 
 
 def synthetic(rows=300):
     """Only the first two of eight columns matter."""
     x = np.random.default_rng(0).normal(size=(rows, 8))
     y = np.abs(x[:, 0]) + x[:, 1]
-    return PublicTable(x * 50 + 7, 100 * y + 5, tuple("abcdefgh"), "y")
+    return table_of(x * 50 + 7, 100 * y + 5)
 
 
 def synthetic_split(classifies=False, rows=300):
@@ -51,10 +64,10 @@ def synthetic_split(classifies=False, rows=300):
 
 
 def test_the_public_tables_and_their_standard_splits():
-    shapes = [public(name).x.shape for name in PAPER.tables]
+    shapes = [bundled(name).read.frame.shape for name in PAPER.tables]
     assert shapes == [(1030, 8), (768, 8), (308, 6), (1599, 11), (9568, 4)]
-    table = public("concrete")
-    assert (table.columns[0], table.target, table.y[0]) == ("cement", "strength", 79.99)
+    table = bundled("concrete")
+    assert (table.described.columns[0], table.described.target, table.y[0]) == ("cement", "strength", 79.99)
     assert standard_order(1030, 0)[927:930].tolist() == [87, 751, 655]
     assert standard_order(1030, 19)[927:930].tolist() == [212, 908, 49]
     split = split_of(table)
@@ -68,18 +81,19 @@ def test_the_public_tables_and_their_standard_splits():
 
 def test_the_stored_study_is_of_these_tables():
     stored = TableProtocol.load(read_study(ROOT / "paper/results/tables").config)
-    assert stored.described == tuple(public(name).described for name in PAPER.tables)
+    assert stored.described == tuple(bundled(name).described for name in PAPER.tables)
 
 
 def test_test_rows_do_not_reach_the_training_rows():
     table = synthetic()
     test = standard_order(300, 3)[270:]
-    edited = replace(table, x=table.x.copy(), y=table.y.copy())
-    edited.x[test] = 1e4
-    edited.y[test] = -1e4
+    x, y = table.read.frame.to_numpy(copy=True), table.y.copy()
+    x[test] = 1e4
+    y[test] = -1e4
+    edited = table_of(x, y)
     assert np.array_equal(split_of(table, 3).train.x, split_of(edited, 3).train.x)
     assert np.array_equal(split_of(table, 3).train.y, split_of(edited, 3).train.y)
-    versions = [table, replace(table, x=edited.x), replace(table, y=edited.y)]
+    versions = [table, table_of(x, table.y), table_of(table.read.frame, y)]
     assert len({one.described.digest for one in versions}) == 3
 
 
@@ -88,19 +102,19 @@ def test_the_scores_of_classes():
     split = replace(split, test=split.test._replace(y=np.array([0, 0, 1, 1])))
     logits = 5 + np.log([[0.9, 0.1], [0.6, 0.4], [0.2, 0.8], [0.7, 0.3]])
     log_loss = -np.log([0.9, 0.6, 0.8, 0.3]).mean()
-    assert split.tested(logits) == pytest.approx({"error": log_loss, "wrong": 0.25})
+    assert split.tested(logits) == pytest.approx({"status": "ok", "error": log_loss, "wrong": 0.25})
 
 
 @pytest.mark.parametrize(
     ("kind", "correlation"), [("gaussian", 0), ("shuffled", 0), ("correlated", 0.5**0.5)]
 )
 def test_irrelevant_columns(kind, correlation):
-    table = public("power")
-    added = irrelevant_columns(table.x, kind, 6, 0)
+    table = bundled("power")
+    x, added = np.hsplit(widened(table.read.frame, kind, 6, 0).to_numpy(), [4])
     assert added.shape == (9568, 6)
-    assert np.corrcoef(table.x[:, 1], added[:, 5])[0, 1] == pytest.approx(correlation, abs=0.04)
-    assert np.array_equal(np.sort(table.x[:, 1]), np.sort(added[:, 5])) == (kind == "shuffled")
-    assert not np.array_equal(added, irrelevant_columns(table.x, kind, 6, 1))
+    assert np.corrcoef(x[:, 1], added[:, 5])[0, 1] == pytest.approx(correlation, abs=0.04)
+    assert np.array_equal(np.sort(x[:, 1]), np.sort(added[:, 5])) == (kind == "shuffled")
+    assert not np.array_equal(added, widened(table.read.frame, kind, 6, 1).iloc[:, 4:])
     wide = split_of(table, kind=kind, added=6).train.x
     assert wide.shape[1] == 10 and np.allclose(wide[:, :4], split_of(table).train.x)
 
@@ -119,16 +133,16 @@ def test_the_search_finds_a_narrow_minimum_just_short_of_collapse():
     assert search(range(11), errors.__getitem__) == 9
 
 
-def trainer(arm, classifies=False, **changes):
-    return replace(Trainer(synthetic_split(classifies), ARMS[arm], 16, 400, 32, 2e-2), **changes)
+def trained(split, arm, grid, rounds=1, first=0, **changes):
+    return _networks.run(split, settings(arm, grid=grid, rounds=rounds, strength=first, **changes))
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("classifies", [False, True])
 def test_reweighting_drops_the_irrelevant_columns(classifies):
-    path = trainer("path", classifies)
-    plain = path.run((1e-3, 1e-2), 1, 0)
-    again = path.run((1e-3, 1e-2), 3, 1e-2)
+    split = synthetic_split(classifies)
+    plain = trained(split, "path", "1e-3 1e-2")
+    again = trained(split, "path", "1e-3 1e-2", 3, 1e-2)
     assert all(plain["importances"]) and (plain["round"], plain["status"]) == (1, "ok")
     assert again["round"] > 1 and 0 in again["importances"][2:]
     assert sum(again["importances"][2:]) < sum(plain["importances"][2:]) / 2
@@ -138,21 +152,22 @@ def test_reweighting_drops_the_irrelevant_columns(classifies):
 
 @pytest.mark.slow
 def test_tuning_never_reads_the_test_rows_and_the_last_fit_reads_all_others():
-    path = trainer("path")
-    split = path.split
-    result = path.run((1e-3, 1e-2), 2, 1e-2)
-    other = replace(path, split=replace(split, test=split.inner)).run((1e-3, 1e-2), 2, 1e-2)
+    split = synthetic_split()
+    run = ("path", "1e-3 1e-2", 2, 1e-2)
+    result = trained(split, *run)
+    other = trained(replace(split, test=split.inner), *run)
     assert all(other[name] == result[name] for name in ("curve", "chosen", "importances"))
-    other = replace(path, split=replace(split, train=split.inner)).run((1e-3, 1e-2), 2, 1e-2)
+    other = trained(replace(split, train=split.inner), *run)
     assert other["curve"] == result["curve"] and other["error"] != result["error"]
 
 
 @pytest.mark.slow
 def test_the_arms_differ_and_failures_are_named():
-    errors = {trainer(arm).run((0.0 if arm == "none" else 1e-2,), 1, 0)["error"] for arm in TABLE_ARMS}
+    split = synthetic_split()
+    errors = {trained(split, arm, "0" if arm == "none" else "1e-2")["error"] for arm in TABLE_ARMS}
     assert len(errors) == len(TABLE_ARMS)
-    assert trainer("lasso").run((10.0,), 3, 10.0)["status"] == "collapsed"
-    assert trainer("none", lr=1e30).run((0.0,), 1, 0)["status"] == "diverged"
+    assert trained(split, "lasso", "10", 3, 10.0)["status"] == "collapsed"
+    assert trained(split, "none", "0", lr=1e30)["status"] == "diverged"
 
 
 def test_the_rules_of_reweighting_and_of_the_recorded_errors(monkeypatch):
@@ -165,37 +180,26 @@ def test_the_rules_of_reweighting_and_of_the_recorded_errors(monkeypatch):
     net = rv.Network.random(8, 1, 16, 2, "relu")
     refitted = []
 
-    def candidate(self, strength, scales):
+    def tune(split, s, grid, scales):
         error, importances = script[np.count_nonzero(scales)]
-        return Candidate(strength, scales, error, "ok", np.array(importances))
+        return _networks.Candidate(grid[0], error, "ok", scales, np.array(importances)), []
 
-    def fit(self, rows, strength, scales):
+    def fit(split, s, rows, strength, scales):
         refitted.append(scales)
         return net
 
-    monkeypatch.setattr(Trainer, "candidate", candidate)
-    monkeypatch.setattr(Trainer, "fit", fit)
-    monkeypatch.setattr(Trainer, "status", lambda *_: "ok")
-    path = trainer("path")
-    result = path.run((0.1,), 3, 0.1)
+    monkeypatch.setattr(_networks, "tune", tune)
+    monkeypatch.setattr(_networks, "fit", fit)
+    split = synthetic_split()
+    result = trained(split, "path", "0.1", 3, 0.1)
     assert result["round"] == 2 and len(refitted) == 1
     assert refitted[0] == pytest.approx([1, 0.5, 0.1, 0, 0, 0, 0, 0])
-
-    def test_rmse(network):
-        test = path.split.test
-        return path.split.spread * np.sqrt(np.mean((rv.forward(network, test.x)[:, 0] - test.y) ** 2))
-
-    assert result["error"] == pytest.approx(test_rmse(net))
+    squared_errors = (rv.forward(net, split.test.x)[:, 0] - split.test.y) ** 2
+    assert result["error"] == pytest.approx(split.spread * np.sqrt(squared_errors.mean()))
 
 
 @pytest.fixture
 def peers():
-    pytest.importorskip("sklearn")
-    pytest.importorskip("pandas")
-    from threadpoolctl import threadpool_limits
-
-    from experiments.tables import _peers
-
     with threadpool_limits(1):  # as in a sweep
         yield _peers
 
@@ -208,11 +212,11 @@ def test_the_peers_learn(classifies, peers, monkeypatch):
     monkeypatch.setattr(peers, "half_decades", lambda first: half_decades(first)[3:5])
     split = synthetic_split(classifies)
     linear = peers.linear(split)
-    assert peers._boosting.tuned(split)["error"] < linear["error"] < peers.constant(split)["error"]
+    assert peers._boosting.boosting(split)["error"] < linear["error"] < peers.constant(split)["error"]
     assert peers._elastic_net.elastic_net(split)["error"] == pytest.approx(linear["error"], rel=0.2)
     selected = peers._boosting.selecting(split)
     assert {0, 1} <= set(selected["kept"]) and len(selected["kept"]) < 8
-    assert peers.mlp(split, 16, 300, 64)["error"] < linear["error"]
+    assert peers.mlp(split, settings(steps=300, batch_size=64))["error"] < linear["error"]
     assert np.argmax(linear["importances"]) == 1
 
 
@@ -280,7 +284,7 @@ def test_a_peer_is_tuned_on_held_out_rows_refitted_and_only_then_tested(
     module = peers._boosting if name == "boosting" else peers
     monkeypatch.setattr(module, model, lambda **settings: Spy(calls, loss, settings))
     split = synthetic_split()
-    peers.run(name, split, 4, 10, 32)
+    peers.run(split, settings(name))
 
     def given(call, rows):
         _, x, y, _ = call
@@ -304,8 +308,6 @@ def test_a_runs_key_holds_the_data_and_only_the_settings_that_it_uses():
 
 
 def test_the_stored_runs_are_of_todays_recipe(peers):
-    from refvarnorm.estimators import RECIPE_VERSION
-
     p, _ = preparation.prepared(PAPER, frozenset())
     stored = {settings for settings, _ in read_study(ROOT / "paper/results/tables").runs(TableSettings)}
     assert p.kept("yacht").recipe == RECIPE_VERSION
@@ -319,19 +321,17 @@ def test_the_stored_runs_are_of_todays_recipe(peers):
 def test_the_public_command_resumes_and_its_study_draws_without_the_extra(
     peers, tmp_path, capsys, monkeypatch
 ):
-    from experiments.tables import __main__ as command_module
-
     monkeypatch.setattr(command_module, "publish", lambda *_: None)  # the study is drawn once, below
     monkeypatch.setattr(peers, "half_decades", lambda first: (first,))
     real = peers.VariationRegressor
     monkeypatch.setattr(peers, "VariationRegressor", lambda **given: real(width=4, lam=0.01, **given))
     flags = "--steps 150 --width 8 --jobs 1 --arms none path --path-lams 1e-3 1e-2 --tables yacht"
     command = [*flags.split(), "--irrelevant", "3", "--peers", "linear", "--out", str(tmp_path)]
-    tables_main(command)
+    command_module.main(command)
     assert main(["tables", *command, "--splits", "2", "--save-networks"]) == 0
     assert "16 runs: 8 trained now" in capsys.readouterr().out
     assert len(list(tmp_path.glob("earlier/*"))) == 1
-    assert list(rv.load(tmp_path / "networks/yacht-seed0.npz").columns) == list(public("yacht").columns)
+    assert list(rv.load(tmp_path / "networks/yacht-seed0.npz").columns) == list(bundled("yacht").read.frame)
     runs = read_study(tmp_path).runs(TableSettings)
     chosen = {(s.case, s.split): result["chosen"] for s, result in runs if s.method == Method("path")}
     first_rounds = {(s.case, s.split): s.strength for s, _ in runs if s.rounds > 1}

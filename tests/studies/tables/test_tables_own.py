@@ -69,7 +69,7 @@ def sides(table, splits=10):
     """For each split, 0, 1 or 2 for each row: whether it trains, tunes or tests."""
     side = np.full((splits, len(table.y)), -1)
     for split in range(splits):
-        for number, rows in enumerate(table.rows(split, 5)):
+        for number, rows in enumerate(table.rows(split, 5)[1:]):
             assert (side[split, rows] == -1).all() and len(rows)
             side[split, rows] = number
     assert (side >= 0).all()
@@ -96,9 +96,10 @@ def test_a_group_and_the_copies_of_a_row_stay_on_one_side(prepare):
     p, table = prepare(frame, groups="owner")
     side = sides(table)
     assert (np.ptp(side[:, :100].reshape(10, 25, 4), axis=2) == 0).all()
-    assert np.array_equal(side[:, :10], side[:, 100:]) and "10 rows repeat another" in table.account
-    train = split_of(p, table).train
-    assert np.array_equal(train.groups, table.read.groups[train.table.index]) and "owner" not in train.table
+    assert np.array_equal(side[:, :10], side[:, 100:]) and "10 rows repeat another" in table.remark
+    split = split_of(p, table)
+    assert np.array_equal(split.groups, table.read.groups[split.train.table.index])
+    assert "owner" not in split.train.table
 
     side = sides(prepare(pd.concat([houses()] * 3))[1])
     assert np.array_equal(side[:, :100], side[:, 100:200]) and np.array_equal(side[:, :100], side[:, 200:])
@@ -111,7 +112,7 @@ def test_rows_that_repeat_by_chance_are_no_copies(prepare):
     coarse = pd.DataFrame(rng.integers(0, 2, (400, 5)), columns=[*"abcd", "price"])
     assert len(set(prepare(coarse)[1].blocks)) == 400
     _, table = prepare(coarse[["a", "b"]].assign(price=coarse["a"] ^ coarse["b"]))
-    assert len(set(table.blocks)) == 400 and "split freely" in table.account
+    assert len(set(table.blocks)) == 400 and "split freely" in table.remark
 
 
 def test_a_forecast_trains_on_earlier_rows_only(prepare):
@@ -123,7 +124,7 @@ def test_a_forecast_trains_on_earlier_rows_only(prepare):
     _, table = prepare(frame)
     tested = []
     for split in range(5):
-        inner, held_out, test = table.rows(split, 5, "sold")
+        _, inner, held_out, test = table.rows(split, 5, "sold")
         assert set(table.y[inner]) == {0, 1, 2} and 0 in [*inner, *held_out]
         earlier = frame["sold"][[*inner, *held_out]].drop(newcomer)
         assert earlier.max() < frame["sold"][test].min()
@@ -158,8 +159,8 @@ def test_the_command_forecasts_if_a_date_drives_the_model(tmp_path, monkeypatch,
 def test_nothing_is_learned_from_the_test_rows(prepare):
     frame = houses()
     p, table = prepare(frame)
-    frame.loc[table.rows(0, 5)[2], ["town", "age", "price"]] = ["Bath", 1e4, -1e4]
-    frame.loc[table.rows(0, 5)[2], "size"] *= 100
+    frame.loc[table.rows(0, 5)[3], ["town", "age", "price"]] = ["Bath", 1e4, -1e4]
+    frame.loc[table.rows(0, 5)[3], "size"] *= 100
     edited_p, edited = prepare(frame)
     assert np.array_equal(split_of(p, table).train.x, split_of(edited_p, edited).train.x)
     assert np.array_equal(split_of(p, table).train.y, split_of(edited_p, edited).train.y)
@@ -224,12 +225,12 @@ def test_boosting_gets_categories_gaps_and_dates_as_they_are(prepare, monkeypatc
     frame = houses(400).assign(code=np.arange(400) % 390, sold=pd.date_range("2020-01-01", periods=400))
     frame.loc[0, "once"] = 1.0  # missing in all the training rows of some split
     p, table = prepare(frame, text=("code",))
-    split = split_of(p, table, next(one for one in range(5) if 0 in table.rows(one, 5)[2]))
-    given = _boosting.for_trees(split.train, split)
+    split = split_of(p, table, next(one for one in range(5) if 0 in table.rows(one, 5)[3]))
+    given = _boosting.for_trees(split).train.table
     assert given["town"].dtype == "category" and given["code"].nunique() == _boosting.MOST_CATEGORIES
     assert given["age"].equals(split.train.table["age"]) and given["sold"].between(2019.9, 2021.2).all()
     with threadpool_limits(1):
-        assert _boosting.tuned(split)["error"] < _peers.constant(split)["error"] / 2
+        assert _boosting.boosting(split)["error"] < _peers.constant(split)["error"] / 2
 
 
 @pytest.mark.parametrize("classes", [0, 2, 3])
