@@ -25,7 +25,7 @@ class Declined(Exception):
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """One dict with keys such as "grads/u1". Values of None are left out."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in tree.items():
         if isinstance(value, Mapping):
             flat |= flatten(value, f"{prefix}{key}/")

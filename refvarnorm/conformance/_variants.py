@@ -49,7 +49,7 @@ def sigma(z: Any, activation: str, changes: Changes) -> Any:
 
 def layers(w: Any, case: Case, changes: Changes) -> dict[str, Any]:
     """s, g and h of each layer, and the output."""
-    values = {}
+    values: dict[str, Any] = {}
     h = case.x
     for l in layer_numbers(w):
         r = w[f"r{l}"]

@@ -48,6 +48,7 @@ UNKNOWN = {
     ],
     "a step too few": [("range(case.steps)", "range(case.steps - 1)"), ("case.steps + 1", "case.steps")],
 }
+NO_JIT = ("jax.jit(", "(")  # each operation is then compiled only once for all cases and tests
 FEW = ("square-gelu", "square-silu", "train-adamw-gelu-additive-smoothed")
 ALL = [case.name for case in cases()]
 
@@ -72,8 +73,7 @@ def planted(name, edits, pytorch_cases):
     """The report on a spoiled port, and the known mistakes that it names."""
     pytorch_edit, jax_edit = edits
     if name == "jax":
-        # Without jit, each operation is compiled only once for all these tests.
-        report = check_some(load(name, jax_edit, ("jax.jit(", "(")), FEW)
+        report = check_some(load(name, jax_edit, NO_JIT), FEW)
     else:
         report = check_some(load(name, pytorch_edit), pytorch_cases)
     assert not report.ok
@@ -102,9 +102,11 @@ def test_pytorch_passes(dtype):
     assert ("softplus is cut off" in str(report)) == (dtype == "float64")
 
 
-@pytest.mark.parametrize(("dtype", "names"), [("float32", [*FEW, "zero-weights-path"]), ("float64", ALL)])
-def test_jax_passes(dtype, names):
-    port = load("jax")
+@pytest.mark.parametrize(
+    ("dtype", "names", "edits"), [("float32", [*FEW, "zero-weights-path"], []), ("float64", ALL, [NO_JIT])]
+)
+def test_jax_passes(dtype, names, edits):
+    port = load("jax", *edits)
     with pytest.importorskip("jax").enable_x64(dtype == "float64"):
         report = check_some(port, names)
     assert str(report).startswith(f"PASS: {len(names)} cases agree, judged at {dtype}")
