@@ -103,5 +103,5 @@ def elastic_net(split: Split) -> Json:
         return split.tested(tuned_logistic(split).log_probabilities(split.test.x))
     model = ElasticNetCV(l1_ratio=L1_RATIOS, alphas=30, cv=split.inner_folds)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        model.fit(split.train.x, split.train.y)
+        model.fit(split.train.x.astype(float), split.train.y)  # in float32, it may refuse its own Gram matrix
     return split.tested(model.predict(split.test.x))
