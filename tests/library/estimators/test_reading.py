@@ -217,6 +217,11 @@ def test_the_message_names_the_cause(read, content, options, message):
         read(content, **options)
 
 
+def test_a_stray_target_is_refused_by_its_row_in_the_file(read):
+    with pytest.raises(ValueError, match="the target 'price' is -99999 in row 7, though"):
+        read(text(edited(4, lambda cell: "-99999", only=5)))
+
+
 def test_a_number_in_doubt_is_settled_by_another_column_or_a_flag(read):
     def content(other):
         return text([[other, f"1,{200 + i}", str(i % 7)] for i in range(20)], ["a", "b", "price"], ";")

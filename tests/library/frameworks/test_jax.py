@@ -50,10 +50,10 @@ def port(case, dtype):
     return answer | {"objective": value, "grads": grads}
 
 
-def test_it_passes_the_cross_check_with_our_conventions():
-    """The tests below hold float64 to the ground truth."""
-    report = str(rv.conformance.check(lambda case: port(case, "float32")))
-    assert report.startswith("PASS: 62 cases agree, judged at float32") and "Conventions" not in report
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_it_passes_the_cross_check_with_our_conventions(dtype):
+    report = str(rv.conformance.check(lambda case: port(case, dtype)))
+    assert report.startswith(f"PASS: 62 cases agree, judged at {dtype}") and "Conventions" not in report
 
 
 @pytest.mark.parametrize("activation", reference.ACTIVATIONS)
