@@ -1,4 +1,7 @@
-"""What an experiment does, as a frozen dataclass. A field made by `flag` can be set on the command line."""
+"""The base classes of a protocol, which says what an experiment does. Each has its own in its protocol.py.
+
+A protocol is a frozen dataclass. A field made by `flag` can be set on the command line.
+"""
 
 import argparse
 import math

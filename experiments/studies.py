@@ -1,4 +1,7 @@
-"""Results: a JSON record for each run, and an archive for each study. docs/experiments.md has the formats."""
+"""Stored results: a JSON record for each run, and an archive for each study.
+
+docs/experiments.md has the formats. The studies themselves are in the folders sine, mnist and tables.
+"""
 
 import gzip
 import hashlib

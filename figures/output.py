@@ -1,4 +1,9 @@
-"""From studies to files: figures, tables and macros."""
+"""From studies to files: figures, tables and macros.
+
+Each study has a folder here. Its `analysis` computes the numbers, its `report` gathers them into tables and
+macros, and its `plots` draws them. All share `_comparison` for verdicts, `_report` for digits, `_latex` for
+a table's LaTeX, and `_style` for pictures. This file names the results and writes them.
+"""
 
 import re
 from collections.abc import Callable, Sequence
@@ -13,11 +18,11 @@ from experiments.studies import Json, Study
 from . import _latex, _style
 from ._report import Report
 from .mnist import plots as image_plots
-from .mnist import tables as image_tables
+from .mnist import report as image_report
 from .sine import plots as sine_plots
-from .sine import tables as sine_tables
+from .sine import report as sine_report
 from .tables import plots as table_plots
-from .tables import tables as table_tables
+from .tables import report as table_report
 
 FAILURES = ("diverged", "collapsed")
 
@@ -45,16 +50,16 @@ class Experiment(NamedTuple):
 
 EXPERIMENTS = {
     "sine": Experiment(
-        sine_tables.analyse, sine_plots.draw, "depth", "verdicts|amplitudes|gains|room|spectrum|witness"
+        sine_report.analyse, sine_plots.draw, "depth", "verdicts|amplitudes|gains|room|spectrum|witness"
     ),
     "images": Experiment(
-        image_tables.analyse,
+        image_report.analyse,
         image_plots.draw,
         "strengths",
         r"proposed|activations|rule|gains|verdicts|contrasts|matched|curves-\d+",
     ),
     "tables": Experiment(
-        table_tables.analyse,
+        table_report.analyse,
         table_plots.draw,
         "overview",
         "errors-noisy|columns|selection|kinds|contrasts|estimator|verdicts|counts|dependence|strengths"

@@ -221,6 +221,7 @@ def lasso_backward(m: Arrays, L: int, q: list[ndarray]) -> dict[str, Any]:
     return dict.fromkeys(m, 1)
 
 
+# The backends, refvarnorm.torch and refvarnorm.jax each restate these, and are tested against them.
 COSTS = {
     "additive": Pair(additive, additive_backward),
     "path": Pair(path, path_backward),

@@ -25,7 +25,7 @@ from ..protocols import DepthProtocol, flag, number, positive, whole
 from ..studies import Json
 
 MAX_K = 64
-COSTS = ("additive", "path")
+BUDGET_COSTS = ("additive", "path")
 # The activation of each part that tells the effect of a steep slope from that of homogeneity.
 SLOPES = {"steep": "steep_relu", "gentle": "gentle_gelu"}
 DEFAULT_BACKEND = "numba"
@@ -162,7 +162,7 @@ QUICK = replace(
 
 def k_max_searches(p: SineProtocol) -> Iterator[SineSettings]:
     """The settings for which the study wants k_max. None has a k yet."""
-    for seed, cost in product(p.seeds, COSTS):
+    for seed, cost in product(p.seeds, BUDGET_COSTS):
         for activation, depth, budget in product(p.activations, p.depths, p.budgets(cost)):
             yield p.settings("budget", cost, budget, depth, seed, activation=activation)
         # Steps are doubled for the shallowest network and, under the path cost, for the deepest too.

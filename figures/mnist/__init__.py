@@ -1,1 +1,1 @@
-"""The image study: its `analysis`, the `_verdicts` on its claims, and its `tables` and `plots`."""
+"""The image study: its `analysis`, the `_verdicts` on its claims, its `report` and its `plots`."""

@@ -1,1 +1,1 @@
-"""The sine study: its `analysis`, the `_verdicts` on its claims, and its `tables` and `plots`."""
+"""The sine study: its `analysis`, the `_verdicts` on its claims, its `report` and its `plots`."""

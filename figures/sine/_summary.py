@@ -2,7 +2,7 @@
 
 import textwrap
 
-from experiments.sine.protocol import COSTS
+from experiments.sine.protocol import BUDGET_COSTS
 
 from .._report import named, text
 from .._statistics import MIN_SAMPLE
@@ -22,7 +22,7 @@ def summary(results: Results) -> str:
     if len(protocol.depths) == 1:
         seen = "One depth cannot show that, but the table of k_max has what it learned."
     else:
-        additive, path = (depth_ratios(results, cost) for cost in COSTS)
+        additive, path = (depth_ratios(results, cost) for cost in BUDGET_COSTS)
         seen = (
             f"Going from {protocol.depths[0]} to {protocol.depths[-1]} hidden layers multiplied k_max "
             f"by {additive}; and by {path}."

@@ -6,7 +6,7 @@ from enum import Enum
 from itertools import product
 from typing import NamedTuple
 
-from experiments.sine.protocol import COSTS
+from experiments.sine.protocol import BUDGET_COSTS
 
 from .._comparison import Claim, Verdict, judge
 from .analysis import NO_BUDGET, Results
@@ -40,7 +40,7 @@ def findings(results: Results) -> dict[tuple[str, str, Question], Finding]:
     """By cost, activation and question. A verdict that depth did not help stands only if free of doubt."""
     activations = results.protocol.activations
     claims = {}
-    for cost, activation in product(COSTS, activations):
+    for cost, activation in product(BUDGET_COSTS, activations):
         ratio = results.depth_ratio(cost, activation)
         claims[cost, activation, Question.SATURATES] = [Claim(ratio, below=math.log(SATURATION))]
         if activation == "relu":

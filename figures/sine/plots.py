@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from experiments.arms import ARMS
-from experiments.sine.protocol import COSTS, SLOPES, NetworkSettings, SineProtocol
+from experiments.sine.protocol import BUDGET_COSTS, SLOPES, NetworkSettings, SineProtocol
 from experiments.sine.targets import DENSER, midpoints, wave
 from experiments.studies import Json, Study
 
@@ -55,7 +55,7 @@ def k_max_by_depth(results: Results, width: float) -> Figure:
         if part in SLOPES:
             styles[part, activation] |= {"label": f"control: {named(activation)}", "linestyle": ":"}
 
-    for ax, cost in zip(axes[:2], COSTS, strict=True):
+    for ax, cost in zip(axes[:2], BUDGET_COSTS, strict=True):
         V = protocol.budgets(cost)[0]
         lines = []
         for (part, activation), style in styles.items():
@@ -83,8 +83,8 @@ def k_max_by_budget(results: Results, width: float) -> Figure:
     """A panel for each cost and activation, with a line for each depth."""
     protocol = results.protocol
     columns = len(protocol.activations)
-    figure, axes = panels(width, len(COSTS), columns, 1.55)
-    for ax, (cost, activation) in zip(axes, product(COSTS, protocol.activations), strict=True):
+    figure, axes = panels(width, len(BUDGET_COSTS), columns, 1.55)
+    for ax, (cost, activation) in zip(axes, product(BUDGET_COSTS, protocol.activations), strict=True):
         budgets = protocol.budgets(cost)
         lines = []
         for i, depth in enumerate(protocol.depths):
@@ -111,7 +111,7 @@ def controls(results: Results, width: float) -> Figure:
         lines.append(Line(style, logs))
     draw_lines(axes[0], lines, "path V", "ReLU, depth 1")
 
-    for ax, cost in zip(axes[1:], COSTS, strict=True):
+    for ax, cost in zip(axes[1:], BUDGET_COSTS, strict=True):
         V = protocol.budgets(cost)[-1]
         searches = {"trained": ("budget", cost, V, "relu"), "2× steps": ("doubled", cost, V, "relu")}
         searches |= {named(activation): (part, cost, V, activation) for part, activation in SLOPES.items()}

@@ -1,1 +1,1 @@
-"""The table study: its `analysis`, the `_verdicts` on its claims, and its `tables` and `plots`."""
+"""The table study: its `analysis` and `_scores`, its `_verdicts`, its `report` and its `plots`."""

@@ -33,7 +33,7 @@ ADAMW = AdamW(lr=0.01, betas=(0.8, 0.95), eps=0.01, weight_decay=0.3)
 
 # These are fixed here, so that a new entry in one of the ground truth's tables changes no case.
 ACTIVATIONS = ("relu", "gelu", "silu")
-COSTS = ("additive", "path")
+CHECKED_COSTS = ("additive", "path")
 LOSSES = ("mse", "cross_entropy")
 # How V enters the objective: as a penalty with smoothing, as one without, or as a fixed budget.
 MODES = ("smoothed", "exact", "budget")
@@ -202,7 +202,7 @@ def combinations() -> list[Case]:
     """Every mode, cost, loss and activation with every other, at depths from 1 to 8 in turn."""
     depths = cycle(range(1, 9))
     found = []
-    for mode, cost, loss, activation in product(MODES, COSTS, LOSSES, ACTIVATIONS):
+    for mode, cost, loss, activation in product(MODES, CHECKED_COSTS, LOSSES, ACTIVATIONS):
         depth = next(depths)
         name = f"{activation}-{cost}-{loss}-{mode}-depth{depth}"
         found.append(build(name, activation, (WIDTH,) * depth, loss, cost, mode))

@@ -8,7 +8,7 @@ from itertools import product
 import numpy as np
 
 from ..reference import Arrays
-from ._cases import ACTIVATIONS, COSTS, expected
+from ._cases import ACTIVATIONS, CHECKED_COSTS, expected
 from ._compare import GROUPS, Answer, divergence, first_wrong, flatten, kind, relative_error
 from ._departures import CONVENTIONS, TEXT_OF, TRAINING_MISTAKES
 
@@ -79,7 +79,7 @@ def explain(
     got = answer.values
     found: tuple[str, ...] = ()
     want = answer.truth
-    if case.activation not in ACTIVATIONS or case.objective.cost not in COSTS:  # as in an edited file
+    if case.activation not in ACTIVATIONS or case.objective.cost not in CHECKED_COSTS:  # as in an edited file
         return found, want
 
     @cache

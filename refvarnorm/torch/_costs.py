@@ -1,4 +1,4 @@
-"""The three costs of a model."""
+"""The three costs, for a PyTorch model. refvarnorm/reference.py defines them."""
 
 from collections.abc import Callable
 

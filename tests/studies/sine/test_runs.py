@@ -13,7 +13,7 @@ from experiments.sine import _runs
 from experiments.sine._rescaling import rescaled
 from experiments.sine._runs import convex_optimum
 from experiments.sine.protocol import (
-    COSTS,
+    BUDGET_COSTS,
     PAPER,
     QUICK,
     SineProtocol,
@@ -68,7 +68,7 @@ def test_the_search_climbs_and_then_bisects():
     assert reachable(QUICK) == [1, 1.5, 2, 2.5, 3, 4]
 
 
-@pytest.mark.parametrize("cost", COSTS)
+@pytest.mark.parametrize("cost", BUDGET_COSTS)
 def test_a_budget_run_is_scored_on_the_denser_grid(cost):
     settings = replace(QUICK.settings("budget", cost, 30.0, 2, 0), width=8, steps=30, k=1.0)
     x, denser = midpoints(64), midpoints(256)

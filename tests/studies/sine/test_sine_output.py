@@ -13,7 +13,7 @@ from experiments.studies import read_study
 from figures import output
 from figures._style import style
 from figures.sine.plots import draw
-from figures.sine.tables import analyse
+from figures.sine.report import analyse
 from refvarnorm import reference
 
 

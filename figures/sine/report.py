@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 
 from experiments.arms import ARMS
-from experiments.sine.protocol import COSTS, SLOPES
+from experiments.sine.protocol import BUDGET_COSTS, SLOPES
 from experiments.sine.search import LEARNED
 from experiments.studies import Json, Study
 
@@ -57,7 +57,9 @@ def median(results: list[Json], name: str, style: int | str) -> Number:
 
 def median_scores(results: list[Json]) -> dict[str, Number]:
     """R² and both costs."""
-    return {"r2": median(results, "r2", "z.2f")} | {cost: median(results, f"V_{cost}", 2) for cost in COSTS}
+    return {"r2": median(results, "r2", "z.2f")} | {
+        cost: median(results, f"V_{cost}", 2) for cost in BUDGET_COSTS
+    }
 
 
 def sweep_table(results: Results, report: Report) -> None:
@@ -124,7 +126,7 @@ def k_max_table(results: Results, report: Report) -> None:
     protocol = results.protocol
     rows = []
     notes = []
-    for cost in COSTS:
+    for cost in BUDGET_COSTS:
         for V, activation in product(protocol.budgets(cost), protocol.activations):
             row: list[Value] = [cost, V, named(activation)]
             for depth in protocol.depths:
@@ -151,7 +153,7 @@ def k_max_table(results: Results, report: Report) -> None:
 def spectrum_table(results: Results, report: Report) -> None:
     """How much of a learned fit lies at the target's frequency, and how much at any other."""
     rows = []
-    for cost in COSTS:
+    for cost in BUDGET_COSTS:
         runs = results.learned(cost)
         at_k = [result["amplitude"] for _, result in runs] or [math.nan]
         elsewhere = [off_target(settings.k, result) for settings, result in runs] or [math.nan]
