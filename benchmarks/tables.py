@@ -128,8 +128,8 @@ def against_catboost(names: Iterable[str], parallel: Parallel) -> None:
             f"| {time_ratios[name]:.2f} | {distance:.2f} |",
             flush=True,
         )
-    loss_ratios.pop(FLATTERING, None)
-    print(f"Loss ÷ CatBoost's, geometric mean without {FLATTERING}: {gmean(list(loss_ratios.values())):.3f}")
+    without = f" without {FLATTERING}" if loss_ratios.pop(FLATTERING, None) else ""
+    print(f"Loss ÷ CatBoost's, geometric mean{without}: {gmean(list(loss_ratios.values())):.3f}")
     print(f"Fit time ÷ CatBoost's, geometric mean: {gmean(list(time_ratios.values())):.2f}\n")
 
 
