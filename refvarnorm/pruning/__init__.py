@@ -67,9 +67,12 @@ def prune(net: Network, keep: float, x: ArrayLike | None = None) -> Network:
     total = sum(matrix.size for matrix in _matrices(net).values())
     if x is None:
         small = checked(net)
-        for count in rounds(total, keep):
-            _keep_highest(small, path_parts(small), count)
         _remove_idle_units(small)
+        for count in rounds(total, keep):
+            if _count_nonzero(small) > count:
+                _keep_highest(small, path_parts(small), count)
+                # Or the weights out of a constant unit with a large bias would crowd out the inputs'.
+                _remove_idle_units(small)
     else:
         small = _prune_by_inputs(net, int(keep * total), x)
     if _has_path(net) and not _has_path(small):

@@ -154,6 +154,12 @@ def test_no_path_left_is_an_error(x):
         rv.prune(plain(u1=[[4], [1]], a=[[2, 3]]), 0.25, x)
 
 
+def test_large_biases_do_not_crowd_out_the_inputs():
+    net = network(width=16, activation="relu")
+    net.arrays["b1"][:] = 1000
+    assert rv.slope_bound(rv.prune(net, 0.2)).any()
+
+
 def test_constants_are_folded_through_every_layer():
     net = plain(u1=[[1], [0], [0]], b1=[0, 2, -5], u2=[[1, 1, 1], [0, 3, 1]], a=[[1, 10]]).astype("float32")
     small = rv.prune(net, 1)

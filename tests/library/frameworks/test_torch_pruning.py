@@ -44,7 +44,9 @@ def test_a_pruned_model_fine_tunes_and_loads():
 
 
 def test_a_pruned_sequential_needs_no_example_and_agrees_with_the_library():
+    """With no hidden bias there is no constant unit, which the library would fold and a mask cannot."""
     net = network(n_in=4, width=6, activation="relu")
+    net.arrays["b1"][:] = net.arrays["b2"][:] = 0
     model = rvt.prune_(rv.to_torch(net), 0.4)
     np.testing.assert_allclose(model(ROWS).detach(), rv.forward(rv.prune(net, 0.4), ROWS), rtol=1e-12)
     model[0].weight_orig.detach().mul_(2)  # as an optimiser does, after the last forward pass
