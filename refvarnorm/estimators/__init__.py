@@ -41,7 +41,7 @@ from ._network import on_raw_columns, side_by_side
 from ._offsets import with_offsets
 from ._rows import folds, training_rows
 from ._table import Frame
-from .encoding import Encoding, require_room, warn_of_new_levels
+from .encoding import Encoding, require_size_limits, warn_of_new_levels
 
 __all__ = ["VariationClassifier", "VariationRegressor", "load_model"]
 
@@ -141,7 +141,7 @@ class _Estimator(BaseEstimator):
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
 
         whole = Frame.of(X)
-        require_room(whole.n_rows, whole.n_columns)
+        require_size_limits(whole)
         validate_data(BaseEstimator(), whole.data, skip_check_array=True)  # which checks the columns' names
         if len(y) != whole.n_rows:
             raise ValueError(f"y has {len(y)} rows; expected {whole.n_rows}, one for each row of X")

@@ -52,16 +52,22 @@ def with_offsets(
     fitter: Fitter, fit: Fit, encoding: Encoding, frame: Frame, counts: np.ndarray
 ) -> tuple[Fit, Encoding]:
     """The fit and its encoding, with an input for each output and each column that gains from offsets."""
+    flags = {(one.column, one.label) for one in encoding.inputs if one.form == "level"}
+    with_rare_levels = [
+        j
+        for j, column in enumerate(encoding.columns)
+        if len(column.levels) > 1 and any((j, level) not in flags for level in column.levels)
+    ]
+    if not with_rare_levels:
+        return fit, encoding
+
     outputs = mean_outputs(fit.networks, fitter.x).astype(np.float64)
     held_out_outputs = fit.outputs
     inputs = []
-    for j, column in enumerate(encoding.columns):
-        flagged = {one.label for one in encoding.inputs if one.column == j}
-        if len(column.levels) <= max(1, len(flagged)):
-            continue
+    for j in with_rare_levels:
         values = frame.column(j, "text")
-        rare = np.flatnonzero([value not in flagged for value in values])
-        residuals = Residuals.of(fitter, outputs, level_numbers(values, column.levels))
+        rare = np.flatnonzero([(j, value) not in flags for value in values])
+        residuals = Residuals.of(fitter, outputs, level_numbers(values, encoding.columns[j].levels))
         if len(np.unique(values[rare])) == len(rare):
             # No level has two different rows to judge by. One whose row is repeated, as in a list of prices,
             # is taken at its word. The others are names.

@@ -107,7 +107,7 @@ class Encoding:
         1
         """
         frame = Frame.of(X)
-        require_room(frame.n_rows, frame.n_columns)
+        require_size_limits(frame)
         ramps = ramps and frame.n_rows * frame.n_columns <= MOST_CELLS_WITH_RAMPS
         columns = []
         inputs = []
@@ -124,7 +124,7 @@ class Encoding:
                 column = replace(column, zoned=offset is not None, utc_offset=offset or 0.0)
                 inputs += calendar_inputs(j, values + column.utc_offset)
             columns.append(column)
-            require_room(frame.n_rows, len(inputs), most_inputs=MOST_CELLS)
+            require_room(frame.n_rows, len(inputs))
         return cls(tuple(columns), tuple(inputs) or (NO_INPUT,))
 
     @property
@@ -183,9 +183,14 @@ class Encoding:
                 yield number_values(one, values + column.utc_offset if one.form == "calendar" else values)
 
 
-def require_room(rows: int, inputs: int, most_inputs: int = MOST_COLUMNS) -> None:
-    if inputs > most_inputs:
-        raise ValueError(f"X has {inputs:,} columns; the limit is {most_inputs:,}")
+def require_size_limits(frame: Frame) -> None:
+    """Refuse a table by its shape, before any of it is read."""
+    if frame.n_columns > MOST_COLUMNS:
+        raise ValueError(f"X has {frame.n_columns:,} columns; the limit is {MOST_COLUMNS:,}")
+    require_room(frame.n_rows, frame.n_columns)
+
+
+def require_room(rows: int, inputs: int) -> None:
     if rows * inputs > MOST_CELLS:
         raise ValueError(
             f"X has {rows:,} rows and makes at least {inputs:,} inputs, which are held as a dense array; "
