@@ -4,18 +4,18 @@ import math
 from dataclasses import replace
 
 import numpy as np
-from scipy.optimize import nnls
 
 import refvarnorm as rv
 from refvarnorm.diagnostics import costs
 
 from ..arms import ARMS
-from ..studies import Json
+from ..studies import Json, plain
+from . import _starts, optima
 from ._rescaling import rescaled
 from .protocol import NetworkSettings, SineSettings
 from .targets import DENSER, Values, midpoints
 
-START_SCALE = 20.0  # The activations' scale s starts at this, divided by the depth.
+FOLDED_RATE = 0.25  # The folded start takes this share of the learning rate, since larger steps undo it.
 BETAS = (0.94, 0.95)  # Gradients shrink as V falls, and a long memory of them would stall Adam's steps.
 COLLAPSED = 0.01  # A fit counts as constant if its standard deviation is at most this share of the target's.
 
@@ -24,8 +24,11 @@ def run(settings: SineSettings, targets: dict[float, Values]) -> Json:
     """The result of one run, measured on the held-out grid. A run that diverges has a result too."""
     y = targets[settings.k].held_out
     x = midpoints(len(y))
+    if settings.part == "ceiling":
+        z = np.array(plain(optima.certificate(x, y, settings.strength)))  # rounded, as it will be stored
+        return {"status": "ok", "r2": optima.ceiling(x, y, settings.strength, z), "certificate": z}
     if not isinstance(settings, NetworkSettings):
-        return score(settings.k, convex_optimum(x, y, settings.strength), y)
+        return score(settings.k, optima.convex_optimum(x, y, settings.strength), y)
     try:
         trained = network(settings, targets)
         f = rv.forward(trained, x)[:, 0]
@@ -49,19 +52,14 @@ def network(settings: NetworkSettings, targets: dict[float, Values]) -> rv.Netwo
 
 
 def fit(s: NetworkSettings, x: np.ndarray, y: np.ndarray) -> rv.Network:
-    """Train a network with the settings `s`. Every regulariser has the same start, near the identity."""
-    start = rv.Network.random(
-        1,
-        1,
-        s.width,
-        s.depth,
-        s.activation,
-        s.seed,
-        scale=START_SCALE / s.depth,
-        knots=True,
-        near_identity=1 / s.depth,
-    )
-    optimizer = rv.AdamW(s.lr / s.depth, BETAS, schedule="cosine")
+    """Train a network with the settings `s`. Every regulariser has the same start."""
+    if s.part == "folded":
+        start = _starts.folded(s)
+        lr = FOLDED_RATE * s.lr
+    else:
+        start = _starts.spread(s, noise=1 / s.depth)
+        lr = s.lr
+    optimizer = rv.AdamW(lr / s.depth, BETAS, schedule="cosine")
     if s.arm == "budget":
         objective = rv.Objective(cost=s.cost, budget=s.strength)
         ramp = 0
@@ -84,22 +82,6 @@ def fit(s: NetworkSettings, x: np.ndarray, y: np.ndarray) -> rv.Network:
         backend=s.backend,
     )
     return finished.network.astype("float64")
-
-
-def convex_optimum(x: np.ndarray, y: np.ndarray, budget: float) -> np.ndarray:
-    """The best fit to y at x of any one-hidden-layer ReLU network, of any width, with path V ≤ budget.
-
-    That is least squares over budget·(the convex hull of ±atoms). Kinks at x, 0 and ±1 suffice,
-    since any other atom agrees at x with a mixture of its neighbours. The nearest point of a hull
-    to y is a non-negative least-squares problem, whose solution is then scaled to sum to 1.
-    """
-    t = np.concatenate([x, [-1, 0, 1]])
-    ramps = (x[:, None] - t) / (1 + np.abs(t))
-    atoms = np.column_stack([np.maximum(ramps, 0), np.maximum(-ramps, 0), np.ones(len(x))])
-    corners = budget * np.hstack([atoms, -atoms])
-    system = np.vstack([corners - y[:, None], np.ones(corners.shape[1])])
-    weights = nnls(system, np.eye(len(system))[-1], maxiter=100 * corners.shape[1])[0]
-    return corners @ weights / weights.sum()
 
 
 def score(k: float, f: np.ndarray, y: np.ndarray) -> Json:

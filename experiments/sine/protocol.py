@@ -3,13 +3,12 @@
 A budget is a value at which the cost V is held exactly, all through training.
 The `part` of a run says what it is for. Stored results hold these words:
 
-    budget    a network at a budget. These runs answer the study's question, and the others check them.
-    doubled   the same with twice the steps
-    free      a network with no budget
-    shallow   a network of depth 1
-    convex    the best possible network of depth 1, which is solved for and not trained
-    steep     a ReLU that is as steep as GELU ever gets
-    gentle    a GELU that is no steeper than ReLU
+    budget    a network at a budget, from the spread start
+    folded    a network at a path budget, from the folded start
+    ceiling   an R² that no ReLU network at a path budget exceeds. Its depth is 0, which stands for any.
+    shallow   a ReLU network of depth 1
+    convex    the best possible ReLU network of depth 1, which is solved for and not trained
+    free      a ReLU network with no budget
     sweep     a network under a penalty or a weight decay, in place of a budget
     witness   a network that is trained with no budget, and then rescaled to an additive one
     rival     a network that is trained at that additive budget
@@ -26,14 +25,12 @@ from ..studies import Json
 
 MAX_K = 64
 BUDGET_COSTS = ("additive", "path")
-# The activation of each part that tells the effect of a steep slope from that of homogeneity.
-SLOPES = {"steep": "steep_relu", "gentle": "gentle_gelu"}
 DEFAULT_BACKEND = "numba"
 
 
 @dataclass(frozen=True, kw_only=True)
 class SineSettings(studies.Settings):
-    """The settings that every run has. The convex optimum needs no others.
+    """The settings that every run has. The convex optimum and the ceiling need no others.
 
     If `arm` is "budget", then `strength` is the budget under `cost`.
     """
@@ -78,8 +75,6 @@ class SineProtocol(DepthProtocol):
     sweep_ks: tuple[float, ...] = flag(frequency, "K", "frequencies of the λ sweep")
     target: str = flag(str, "FILE.py:FUNCTION", "fit FUNCTION(x, k) in place of sin(2πkx)", default="")
     witness_k: float = flag(frequency, "K", "the frequency of the rescaling control", default=0.0)
-    # Whether to run both controls on slope. Earlier studies have only the steep one, at the largest budget.
-    converse: bool = False
     backend: str = flag(
         str,
         None,
@@ -91,13 +86,6 @@ class SineProtocol(DepthProtocol):
     def budgets(self, cost: str) -> tuple[float, ...]:
         """The budgets under this cost, from the smallest up."""
         return {"additive": self.additive_budgets, "path": self.path_budgets}[cost]
-
-    @property
-    def slope_controls(self) -> list[tuple[str, float]]:
-        """The part and the path budget of each control on slope."""
-        if not self.converse:
-            return [("steep", self.path_budgets[-1])]
-        return list(product(SLOPES, first_and_last(self.path_budgets)))
 
     def settings(
         self, part: str, cost: str, budget: float, depth: int, seed: int, **changes: Any
@@ -143,7 +131,6 @@ PAPER = SineProtocol(
     sweep_ks=(1.0, 2.0, 4.0),
     grids={"decays": (0.1, 1.0), "l2s": (1e-5, 1e-3)},
     witness_k=8.0,
-    converse=True,
 )
 QUICK = replace(
     PAPER,
@@ -162,24 +149,19 @@ QUICK = replace(
 
 def k_max_searches(p: SineProtocol) -> Iterator[SineSettings]:
     """The settings for which the study wants k_max. None has a k yet."""
-    for seed, cost in product(p.seeds, BUDGET_COSTS):
-        for activation, depth, budget in product(p.activations, p.depths, p.budgets(cost)):
-            yield p.settings("budget", cost, budget, depth, seed, activation=activation)
-        # Steps are doubled for the shallowest network and, under the path cost, for the deepest too.
-        for depth in first_and_last(p.depths) if cost == "path" else p.depths[:1]:
-            yield p.settings("doubled", cost, p.budgets(cost)[-1], depth, seed, steps=2 * p.steps)
+    for seed, cost, activation, depth in product(p.seeds, BUDGET_COSTS, p.activations, p.depths):
+        can_fold = cost == "path" and min(depth, p.width) >= 2
+        for part, budget in product(["budget", "folded"] if can_fold else ["budget"], p.budgets(cost)):
+            yield p.settings(part, cost, budget, depth, seed, activation=activation)
 
     for seed in p.seeds:
+        yield p.settings("free", "additive", 0.0, p.depths[-1], seed, arm="none")
         for budget in p.path_budgets:
             yield p.settings("shallow", "path", budget, 1, seed)
-        for depth in p.depths:
-            for part, budget in p.slope_controls:
-                yield p.settings(part, "path", budget, depth, seed, activation=SLOPES[part])
-            yield p.settings("free", "additive", 0.0, depth, seed, arm="none")
 
-    for budget in p.path_budgets:
+    for (part, depth), budget in product({"convex": 1, "ceiling": 0}.items(), p.path_budgets):
         yield SineSettings(
-            part="convex", arm="budget", cost="path", strength=budget, activation="relu", depth=1, steps=1
+            part=part, arm="budget", cost="path", strength=budget, activation="relu", depth=depth, steps=1
         )
 
 
@@ -191,8 +173,3 @@ def single_runs(p: SineProtocol) -> Iterator[SineSettings]:
     if p.witness_k:
         for seed, part in product(p.seeds, ("witness", "rival")):
             yield p.settings(part, "additive", p.additive_budgets[0], depth=2, seed=seed, k=p.witness_k)
-
-
-def first_and_last(values: tuple) -> list:
-    """Both ends of a sorted tuple, which may be one value."""
-    return sorted({values[0], values[-1]})

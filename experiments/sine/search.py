@@ -60,17 +60,26 @@ def run_searches(sweep: Sweep, p: SineProtocol, hashes: dict[float, str]) -> dic
     In each round, every search that is not over tries one more frequency. `hashes` has the hash of a user's
     target at each k. For the sine it is empty.
     """
+
+    def at(search: SineSettings, k: float) -> SineSettings:
+        return replace(search, k=k, target=hashes.get(k, ""))
+
     found: dict[SineSettings, R2ByK] = {search: {} for search in k_max_searches(p)}
-    singles = list(single_runs(p))  # These need no search, and join the first round.
-    rounds_left = len(p.ks) + p.refine - 1  # a guess for the progress bar: one fewer than a search may take
+    rounds_left = len(p.ks) + p.refine  # a guess for the progress bar
     while tries := {search: k for search, r2 in found.items() if (k := next_k(r2, p))}:
         rounds_left = max(0, rounds_left - 1)
-        runs = [replace(search, k=k) for search, k in tries.items()] + singles
-        runs = [replace(one, target=hashes.get(one.k, "")) for one in runs]
+        runs = [at(search, k) for search, k in tries.items()]
         finished = sweep.run(runs, rounds_left * sum(search.work for search in tries))
-        for search, (settings, result) in zip(tries, finished, strict=False):
+        for search, (settings, result) in zip(tries, finished, strict=True):
             found[search][settings.k] = result["r2"]
-        singles = []
+
+    # At a path budget, all networks are compared at the two frequencies that bracket the ceiling's k_max.
+    compared = {search.strength: bracket(r2) for search, r2 in found.items() if search.part == "ceiling"}
+    runs = [at(one, one.k) for one in single_runs(p)]
+    for search in found:
+        if search.cost == "path":
+            runs += [at(search, k) for k in compared[search.strength] if k]
+    sweep.run(runs)
     return found
 
 
