@@ -4,12 +4,13 @@
 """
 
 from . import _migrations, conformance, datasets, diagnostics, reference, storage  # noqa: F401
-from .bounds import slope_bound
+from .bounds import least_variation, slope_bound
 from .diagnostics import gradient_variance
 from .evaluation import forward, value_and_grad, variation
 from .importers import from_kernels, from_torch, to_torch
 from .network import Network
 from .pruning import prune
+from .registration import register_activation, register_cost
 from .settings import AdamW, Objective
 from .storage import load, save
 from .training import Run, train
@@ -28,9 +29,12 @@ __all__ = [
     "from_kernels",
     "from_torch",
     "gradient_variance",
+    "least_variation",
     "load",
     "prune",
     "reference",
+    "register_activation",
+    "register_cost",
     "save",
     "slope_bound",
     "to_torch",

@@ -126,12 +126,14 @@ def row_squares(z: np.ndarray) -> np.ndarray:
 
 
 @np.errstate(all="ignore")
-def costs(net: Network) -> dict[str, float]:
-    """Both exact costs.
+def costs(net: Network, cost: str = "path") -> dict[str, float]:
+    """Both exact costs, and one more if it is named.
 
     Parameters
     ----------
     net : Network
+    cost : str, optional
+        Any other cost, whose value comes under "V_<cost>".
 
     Returns
     -------
@@ -144,9 +146,11 @@ def costs(net: Network) -> dict[str, float]:
     >>> costs(Network({"u1": [[2]], "b1": [-1], "r1": [0], "a": [[3]], "b_out": [0]}))
     {'V_additive': 12.0, 'V_path': 9.0}
     """
-    has_one_width = len(set(net.widths)) == 1
-    additive = reference.variation(net, "additive") if has_one_width else np.nan
-    return {"V_additive": additive, "V_path": reference.variation(net, "path")}
+    values = {"V_additive": np.nan}
+    for name in dict.fromkeys(["additive", "path", cost]):
+        if name != "additive" or len(set(net.widths)) == 1:
+            values[f"V_{name}"] = reference.variation(net, name)
+    return values
 
 
 @np.errstate(all="ignore")

@@ -56,7 +56,7 @@ def variation(net: Network, cost: str = "additive", eps: float = 0.0) -> float:
     Parameters
     ----------
     net : Network
-    cost : {"additive", "path", "lasso"}, default "additive"
+    cost : {"additive", "path", "lasso"} or a registered name, default "additive"
     eps : float, default 0
         |z| is read as √(z² + eps). With 0, V is exact.
 

@@ -34,8 +34,6 @@ ACTIVATIONS: dict[str, Callable[[Array, Array], Array]] = {
     "relu": lambda g, s: jax.nn.relu(g),
     "gelu": lambda g, s: g * jax.lax.erfc(-s * g / math.sqrt(2)) / 2,
     "silu": lambda g, s: g * jax.nn.sigmoid(s * g),
-    "steep_relu": lambda g, s: 1.1289 * jax.nn.relu(g),
-    "gentle_gelu": lambda g, s: ACTIVATIONS["gelu"](g, s) / 1.1289,
 }
 
 

@@ -61,6 +61,18 @@ def require_one_width(widths: Sequence[int]) -> None:
         )
 
 
+class UnknownActivation(ValueError):
+    """The activation is neither built in nor registered. A file that names it need not be damaged."""
+
+
+def known_activation(name: Any) -> str:
+    """The name, if it is that of a built-in activation or of a registered one."""
+    try:
+        return check.choice("activation", name, ACTIVATIONS)
+    except ValueError as error:
+        raise UnknownActivation(f"{error}, or one that rv.register_activation has registered first") from None
+
+
 def r_for_scale(s: float) -> float:
     """The r for which softplus(r) + 1e-3 = s."""
     return s - MIN_SCALE + math.log(-math.expm1(MIN_SCALE - s))
@@ -77,8 +89,8 @@ class Network:
     arrays : mapping of str to array-like
         "u1", "b1", "r1", ..., "uL", "bL", "rL", "a" and "b_out", with matrices stored as (out, in). They
         are copied. The network is float32 if they all are, and float64 otherwise.
-    activation : {"relu", "gelu", "silu"}, default "relu"
-        σ. GELU is the exact form. `reference.ACTIVATIONS` also has the sine experiment's two controls.
+    activation : {"relu", "gelu", "silu"} or a registered name, default "relu"
+        σ. GELU is the exact form.
     columns : sequence of str, optional
         The names of the inputs. A data frame's columns are then matched to them by name.
 
@@ -112,7 +124,7 @@ class Network:
     def __init__(
         self, arrays: Mapping[str, Any], activation: str = "relu", columns: Sequence[str] | None = None
     ) -> None:
-        self.activation = check.choice("activation", activation, ACTIVATIONS)
+        self.activation = known_activation(activation)
         self.arrays = _checked_arrays(arrays)
         if columns is not None:
             self.columns = check.names("columns", columns, self.n_in)
@@ -141,7 +153,7 @@ class Network:
             The width of every hidden layer, or of each one.
         depth : int, optional
             The number of hidden layers. It is 2 by default, or the length of a sequence of widths.
-        activation : {"relu", "gelu", "silu"}, default "relu"
+        activation : {"relu", "gelu", "silu"} or a registered name, default "relu"
         seed : int, default 0
         scale : float, default 1
             The starting s of every unit.

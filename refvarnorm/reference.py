@@ -38,7 +38,11 @@ class Pair(NamedTuple):
 class Activation(NamedTuple):
     forward: Callable[[ndarray, ndarray], ndarray]
     backward: Callable[[ndarray, ndarray], tuple[ndarray, ndarray]]
-    steepest: float  # the largest |σ′|, rounded up
+    steepest: float | None  # the largest |σ′|, rounded up, if it is known
+
+
+class Registered(Pair):
+    """A user's cost, from `rv.register_cost`. Both of its functions take the arrays themselves."""
 
 
 # Activations. Forward is the unit h = σ(s g)/s, with the s cancelled. Backward is (∂h/∂g, ∂h/∂s).
@@ -82,32 +86,10 @@ def silu_backward(g: ndarray, s: ndarray) -> tuple[ndarray, ndarray]:
     return expit(z) + z * slope, g * (g * slope)
 
 
-# The sine experiment's controls: a ReLU as steep as GELU ever gets, and a GELU no steeper than ReLU.
-
-
-def steep_relu(g: ndarray, s: ndarray) -> ndarray:
-    return 1.1289 * relu(g, s)
-
-
-def steep_relu_backward(g: ndarray, s: ndarray) -> tuple[ndarray, ndarray]:
-    return 1.1289 * (g > 0).astype(g.dtype), np.zeros_like(g)
-
-
-def gentle_gelu(g: ndarray, s: ndarray) -> ndarray:
-    return gelu(g, s) / 1.1289
-
-
-def gentle_gelu_backward(g: ndarray, s: ndarray) -> tuple[ndarray, ndarray]:
-    dh_dg, dh_ds = gelu_backward(g, s)
-    return dh_dg / 1.1289, dh_ds / 1.1289
-
-
 ACTIVATIONS = {
     "relu": Activation(relu, relu_backward, 1.0),
     "gelu": Activation(gelu, gelu_backward, 1.12890415),
     "silu": Activation(silu, silu_backward, 1.09983933),
-    "steep_relu": Activation(steep_relu, steep_relu_backward, 1.1289),
-    "gentle_gelu": Activation(gentle_gelu, gentle_gelu_backward, 1.000004),
 }
 
 
@@ -239,12 +221,16 @@ def magnitudes(net: Network, eps: float = 0.0) -> Arrays:
 
 
 def variation(net: Network, cost: str, eps: float = 0.0) -> float:
+    if isinstance(COSTS[cost], Registered):
+        return COSTS[cost].forward(net.arrays)
     V, _ = COSTS[cost].forward(magnitudes(net, eps), net.depth)
     return V
 
 
 def variation_backward(net: Network, cost: str, eps: float = 0.0) -> Arrays:
     """∂V/∂θ = ∂V/∂|θ| · sign(θ), for each array θ."""
+    if isinstance(COSTS[cost], Registered):
+        return COSTS[cost].backward(net.arrays)
     m = magnitudes(net, eps)
     _, unit_costs = COSTS[cost].forward(m, net.depth)
     dm = COSTS[cost].backward(m, net.depth, unit_costs)

@@ -17,7 +17,7 @@ class Objective:
     ----------
     loss : {"mse", "cross_entropy"}, default "mse"
         The squared error is a mean over samples and outputs. Cross-entropy takes logits and integer labels.
-    cost : {"additive", "path", "lasso"}, default "additive"
+    cost : {"additive", "path", "lasso"} or a registered name, default "additive"
         Which V. "lasso" is the plain ℓ1 norm.
     lam : float, default 0
         The weight λ of the penalty.

@@ -86,4 +86,4 @@ def load(path: PathLike) -> Network:
     try:
         return Network(arrays, activation, columns)
     except ValueError as error:
-        raise ValueError(f"{path} is not a valid network: {error}") from None
+        raise ValueError(f"{path} cannot be loaded as a network: {error}") from None

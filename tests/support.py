@@ -10,7 +10,8 @@ import refvarnorm as rv
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"
-ACTIVATIONS = list(rv.reference.ACTIVATIONS)
+PLUGIN = ROOT / "examples" / "plugin.py"
+ACTIVATIONS = [name for name in rv.reference.ACTIVATIONS if name not in ("steep_relu", "gentle_gelu")]
 BACKENDS = ["numpy", "numba", "autograd"]
 ENV = os.environ | {"PYTHONPATH": str(ROOT)}
 

@@ -12,6 +12,8 @@ import numpy as np
 from autograd.scipy.special import erfc, logsumexp
 from autograd.tracer import getval
 
+from .. import _checks as check
+from .. import registration
 from ..network import Network
 from ..reference import Arrays
 from ..settings import Objective
@@ -21,13 +23,11 @@ def scaled(sigma: Callable[[Any], Any]) -> Callable[[Any, Any], Any]:
     return lambda g, s: sigma(s * g) / s
 
 
-# The ReLUs use `where` because `maximum` has slope ½ at 0, and their s cancels.
+# ReLU uses `where` because `maximum` has slope ½ at 0, and its s cancels.
 ACTIVATIONS = {
     "relu": lambda g, s: anp.where(g > 0, g, 0),
     "gelu": scaled(lambda z: z * erfc(-z / 2**0.5) / 2),
     "silu": scaled(lambda z: z * anp.exp(-anp.logaddexp(0, -z))),
-    "steep_relu": lambda g, s: anp.where(g > 0, 1.1289 * g, 0),
-    "gentle_gelu": scaled(lambda z: z * erfc(-z / 2**0.5) / 2 / 1.1289),
 }
 
 
@@ -62,14 +62,18 @@ COSTS = {
 
 
 def output(w: Any, net: Network, x: np.ndarray) -> Any:
+    units = ACTIVATIONS | {name: scaled(sigma) for name, sigma in registration.ACTIVATIONS.items()}
+    unit = units[check.choice("the autograd backend's activation", net.activation, units)]
     h = x
     for l in range(1, net.depth + 1):
         g = anp.einsum("ji,ni->nj", w[f"u{l}"], h) + w[f"b{l}"]
-        h = ACTIVATIONS[net.activation](g, anp.logaddexp(0, w[f"r{l}"]) + 0.001)
+        h = unit(g, anp.logaddexp(0, w[f"r{l}"]) + 0.001)
     return anp.einsum("cj,nj->nc", w["a"], h) + w["b_out"]
 
 
 def cost(w: Any, net: Network, kind: str, eps: float) -> Any:
+    if kind in registration.COSTS:
+        return registration.COSTS[kind]({key: w[key] for key in net.arrays})
     size = {key: (w[key] ** 2 + eps) ** 0.5 if eps > 0 else anp.abs(w[key]) for key in net.arrays}
     return COSTS[kind](size, range(1, net.depth + 1))
 

@@ -30,14 +30,14 @@ except ImportError as error:
 from .. import _checks as check
 from ..evaluation import forward
 from ..files import PathLike
-from ..network import Network, layer_widths, shapes
-from ..reference import ACTIVATIONS, COSTS
+from ..network import Network, known_activation, layer_widths, shapes
+from ..reference import COSTS
 from . import _model_file, _recipe, _targets
 from ._effects import importances
 from ._fitting import Fitter
 from ._forecasting import Forecast, with_horizon
 from ._migration import upgraded_state
-from ._network import on_raw_columns, side_by_side
+from ._network import on_raw_columns, sharp_slope, side_by_side
 from ._offsets import with_offsets
 from ._rows import folds, training_rows
 from ._table import Frame
@@ -89,7 +89,7 @@ class _Estimator(BaseEstimator):
     def network_(self) -> Network:
         check_is_fitted(self, "networks_")
         net = side_by_side(self.networks_, 1 / len(self.networks_))
-        if not self._numeric:
+        if not self._numeric or not sharp_slope(net.activation):
             return Network(net.arrays, net.activation, self.encoding_.names)
         net = on_raw_columns(net, self.encoding_)
         return Network(net.arrays, net.activation, getattr(self, "feature_names_in_", None))
@@ -137,7 +137,7 @@ class _Estimator(BaseEstimator):
         lams = self._lams()
         widths = self._widths(n_out)
         cost = check.choice("cost", self.cost, [*COSTS, "l2"])
-        activation = check.choice("activation", self.activation, ACTIVATIONS)
+        activation = known_activation(self.activation)
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
 
         whole = Frame.of(X)

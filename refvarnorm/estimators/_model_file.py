@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..files import PathLike, as_path, existing_file, read_npz, write_npz
-from ..network import Network
+from ..network import Network, UnknownActivation
 from ._migration import upgraded_description
 from .encoding import Column, Encoding, Input
 
@@ -88,6 +88,8 @@ def read(path: PathLike, estimators: dict[str, Any]) -> Any:
             raise ValueError("its description has been edited")
         model = estimators[description["estimator"]](**description["parameters"])
         vars(model).update(fitted_attributes(description, arrays))
+    except UnknownActivation as error:
+        raise ValueError(f"{path} cannot be loaded: {error}") from None
     except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
         raise ValueError(f"{path} is a damaged model file: {error!r}") from None
     return model

@@ -78,9 +78,16 @@ def on_raw_columns(net: Network, encoding: Encoding) -> Network:
     return with_one_width(Network(arrays, net.activation))
 
 
+@np.errstate(all="ignore")
 def sharp_slope(activation: str) -> float:
-    """The multiple of ReLU that the activation becomes at a huge scale. It is 1 for GELU and SiLU."""
-    return float(ACTIVATIONS[activation].forward(np.ones(1), np.full(1, SHARP))[0])
+    """The multiple of ReLU that the activation becomes at a huge scale.
+
+    It is 1 for GELU and SiLU. It is 0 if there is none, as for tanh, and then no layer can be added.
+    """
+    g = np.array([[-1, 0, 1, 2]], np.float32)
+    h = ACTIVATIONS[activation].forward(g, np.full(4, SHARP, np.float32))[0]
+    is_multiple = np.allclose(h / h[2], [0, 0, 1, 2], rtol=0, atol=1e-6)
+    return float(h[2]) if is_multiple else 0.0
 
 
 def with_one_width(net: Network) -> Network:

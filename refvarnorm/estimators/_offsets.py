@@ -12,7 +12,7 @@ from scipy.special import softmax
 
 from ._effects import mean_outputs
 from ._fitting import Fitter
-from ._network import plus_linear
+from ._network import plus_linear, sharp_slope
 from ._recipe import Fit
 from ._table import Frame, level_numbers
 from .encoding import Encoding, Input
@@ -58,7 +58,7 @@ def with_offsets(
         for j, column in enumerate(encoding.columns)
         if len(column.levels) > 1 and any((j, level) not in flags for level in column.levels)
     ]
-    if not with_rare_levels:
+    if not with_rare_levels or not sharp_slope(fitter.activation):
         return fit, encoding
 
     outputs = mean_outputs(fit.networks, fitter.x).astype(np.float64)

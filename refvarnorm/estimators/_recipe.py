@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..bounds import slope_bound
+from ..bounds import path_weights
 from ..evaluation import forward
 from ..network import Network
 from ._effects import held_out_z_scores
@@ -104,7 +104,7 @@ def best(candidates: Sequence[Candidate]) -> Candidate:
 
 def input_weights(net: Network) -> np.ndarray:
     """What each input is charged in the path V, as a share of the most that any is."""
-    charges = slope_bound(net).sum(axis=0) + 1e-30
+    charges = path_weights(net).sum(axis=0) + 1e-30
     return charges / charges.max()
 
 

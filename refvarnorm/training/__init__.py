@@ -63,8 +63,8 @@ class Run:
         The trained network.
     history : dict of str to ndarray
         Columns with an entry for each recorded step. They are "step"; "loss" and "objective", each a mean
-        over the batches since the previous entry; and the exact "V_additive" and "V_path". Validation
-        adds "val_loss" and, for cross-entropy, "val_accuracy".
+        over the batches since the previous entry; and the exact "V_additive" and "V_path". Any other cost of
+        the objective adds "V_<name>". Validation adds "val_loss" and, for cross-entropy, "val_accuracy".
 
     Examples
     --------
@@ -179,11 +179,13 @@ def train(
     job = backends.Job(x, y, objective, optimizer, check.boolean("keep_zeros", keep_zeros))
 
     def measure(net: Network) -> Row:
-        """Both costs, and the scores on the validation data."""
+        """The costs, and the scores on the validation data."""
         if held_out is None:
-            return costs(net)
+            return costs(net, objective.cost)
         x, y = held_out
-        return costs(net) | scores("val", backends.forward(backend, net, x), y, objective.loss)
+        return costs(net, objective.cost) | scores(
+            "val", backends.forward(backend, net, x), y, objective.loss
+        )
 
     # Take up the earlier run, if there is one.
     stepper = backends.stepper(backend, net, job)
@@ -366,8 +368,12 @@ def diverged(step: int, steps: int, job: backends.Job, run: Run) -> FloatingPoin
 @np.errstate(all="ignore")
 def require_proportional(net: Network, cost: str) -> None:
     """Refuse a cost that `at_budget` cannot set, because it is not proportional to the readout."""
-    zeros = {key: np.zeros_like(net.arrays[key]) for key in ("a", "b_out")}
-    if reference.variation(Network(net.arrays | zeros), cost) > 0:
+    w = net.astype("float64").arrays
+    V, V_of_tenth = (
+        reference.variation(Network(w | {"a": factor * w["a"], "b_out": factor * w["b_out"]}), cost)
+        for factor in (1, 0.1)
+    )
+    if not math.isclose(V_of_tenth, V / 10, rel_tol=1e-5):
         raise ValueError(f"the {cost} V is not proportional to the readout, as a budget needs; give lam")
 
 

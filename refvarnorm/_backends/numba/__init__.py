@@ -4,6 +4,7 @@
     loop.py           the training loop and the optimiser
     activations.py    the units
     objectives.py     the losses and the costs
+    callbacks.py      an activation or a cost that has no kernel
     products.py       matrix products
     layers.py         where each layer's numbers lie in memory
     matrices.py       moving numbers between memory and vector registers
@@ -14,7 +15,6 @@ The kernels state the method for themselves, and must not ignore an edit to the 
 compares the two on a tiny problem, the first time that each activation, loss and cost is used.
 """
 
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -24,10 +24,14 @@ from ...network import Network
 from ...reference import Arrays
 from ...settings import AdamW, Objective
 from ..interface import Job
+from .activations import ACTIVATIONS
 from .compiled import CompiledStepper, kernel_forward, kernel_gradient
+from .objectives import COSTS
 
 
 def forward(net: Network, x: np.ndarray) -> np.ndarray:
+    if net.activation not in ACTIVATIONS:
+        return reference.forward(net, x)
     compare_outputs(net.activation, net.dtype, reference.ACTIVATIONS[net.activation])
     return kernel_forward(net, x)
 
@@ -44,13 +48,16 @@ def stepper(net: Network, job: Job) -> CompiledStepper:
 
 def require_same_training(net: Network, objective: Objective, decoupled: bool) -> None:
     """Compare on an objective and an optimiser of the same kind, whose numbers make every term show."""
-    like = replace(objective, lam=objective.lam and 0.01, eps=0.01, budget=objective.budget and 20.0)
+    # What has no kernel is taken from the ground truth itself, so a built-in one stands in for it here.
+    activation = net.activation if net.activation in ACTIVATIONS else "relu"
+    cost = objective.cost if objective.cost in COSTS else "path"
+    like = Objective(objective.loss, cost, objective.lam and 0.01, 0.01, objective.budget and 20.0)
     # A large eps keeps a step from magnifying the rounding error of a gradient near 0.
     adam = AdamW(0.1, (0.8, 0.9), eps=0.1, weight_decay=0.3, decoupled=decoupled)
-    definition = reference.ACTIVATIONS[net.activation]
-    others = reference.LOSSES[like.loss], reference.COSTS[like.cost], reference.adamw
-    compare_steps(net.activation, net.dtype, like, adam, definition, others)
-    compare_slopes(net.activation, net.dtype, definition)
+    definition = reference.ACTIVATIONS[activation]
+    others = reference.LOSSES[like.loss], reference.COSTS[cost], reference.adamw
+    compare_steps(activation, net.dtype, like, adam, definition, others)
+    compare_slopes(activation, net.dtype, definition)
 
 
 # These take the definitions as arguments, so that one which a notebook replaces is compared afresh.

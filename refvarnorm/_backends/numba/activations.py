@@ -82,13 +82,6 @@ def gelu(g: Any, s: Any) -> tuple[Any, Any, Any]:
 
 
 @inner
-def gentle_gelu(g: Any, s: Any) -> tuple[Any, Any, Any]:
-    h, dh_dg, dh_ds = gelu(g, s)
-    factor = 1 / 1.1289
-    return h * factor, dh_dg * factor, dh_ds * factor
-
-
-@inner
 def silu(g: Any, s: Any) -> tuple[Any, Any, Any]:
     gate, slope = logistic(s * g)
     return g * gate, fma(s, g * slope, gate), g * (g * slope)
@@ -140,38 +133,28 @@ def scaled_backward(layer: Layer, n: int) -> None:
             store(grad, R, j, fma(ds, load(layer.ds_dr, 0, j), load(grad, R, j)))
 
 
-def rectifier(slope: float) -> Pair:
-    """The activation slope·max(g, 0), which needs no s and keeps nothing.
-
-    It multiplies by 0 or by the slope, where it could choose between 0 and a product. That lets a NaN
-    through, and keeps LLVM from masked stores, which are slow on AMD's processors.
-    """
-
-    @inner
-    def forward(layer: Layer, n: int) -> None:
-        h = layer.h
-        for i in range(n):
-            for j in range(0, h.columns, lanes(h)):
-                g = load(h, i, j)
-                store(h, i, j, g * if_positive(g, slope, 0))
-
-    @inner
-    def backward(layer: Layer, n: int) -> None:
-        d = layer.d
-        grad = layer.grad
-        for i in range(n):
-            for j in range(0, d.columns, lanes(d)):
-                dg = load(d, i, j) * if_positive(load(layer.h, i, j), slope, 0)
-                store(d, i, j, dg)
-                store(grad, B, j, load(grad, B, j) + dg)
-
-    return Pair(forward, backward)
+# ReLU needs no s and keeps nothing. It multiplies by 0 or 1, where it could choose between 0 and a value.
+# That lets a NaN through, and keeps LLVM from masked stores, which are slow on AMD's processors.
 
 
-ACTIVATIONS = {
-    "relu": rectifier(1.0),
-    "gelu": scaled(gelu),
-    "silu": scaled(silu),
-    "steep_relu": rectifier(1.1289),
-    "gentle_gelu": scaled(gentle_gelu),
-}
+@inner
+def relu(layer: Layer, n: int) -> None:
+    h = layer.h
+    for i in range(n):
+        for j in range(0, h.columns, lanes(h)):
+            g = load(h, i, j)
+            store(h, i, j, g * if_positive(g, 1, 0))
+
+
+@inner
+def relu_backward(layer: Layer, n: int) -> None:
+    d = layer.d
+    grad = layer.grad
+    for i in range(n):
+        for j in range(0, d.columns, lanes(d)):
+            dg = load(d, i, j) * if_positive(load(layer.h, i, j), 1, 0)
+            store(d, i, j, dg)
+            store(grad, B, j, load(grad, B, j) + dg)
+
+
+ACTIVATIONS = {"relu": Pair(relu, relu_backward), "gelu": scaled(gelu), "silu": scaled(silu)}

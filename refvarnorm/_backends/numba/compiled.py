@@ -14,6 +14,7 @@ from ...reference import Arrays
 from ...settings import AdamW, Objective
 from ..interface import Job
 from . import loop
+from .callbacks import Callbacks
 from .jit import entry
 from .layers import Memory
 
@@ -42,19 +43,18 @@ def advance_kernel(dtype: np.dtype) -> Callable[..., Any]:
     return entry(loop.advance, signature)
 
 
-def place(kind: str, name: str, table: dict[str, Any]) -> int:
-    """The number by which the kernels know an activation, a loss or a cost."""
-    check.choice(f"the Numba backend's {kind}", name, table)
-    return list(table).index(name)
+def place(name: str, table: dict[str, Any]) -> int:
+    """The number by which the kernels know a name. One that they lack comes after the last of the table."""
+    return [*table, name].index(name)
 
 
-def kernel_settings(net: Network, job: Job) -> loop.Settings:
+def kernel_settings(net: Network, job: Job, callbacks: Callbacks) -> loop.Settings:
     objective = job.objective
     optimizer = job.optimizer
     return loop.Settings(
-        activation=place("activation", net.activation, loop.ACTIVATIONS),
-        loss=place("loss", objective.loss, loop.LOSSES),
-        cost=place("cost", objective.cost, loop.COSTS),
+        activation=place(net.activation, loop.ACTIVATIONS),
+        loss=place(check.choice("the Numba backend's loss", objective.loss, loop.LOSSES), loop.LOSSES),
+        cost=place(objective.cost, loop.COSTS),
         eps=net.dtype.type(objective.eps if objective.budget is None else 0),
         budget=objective.budget or 0.0,
         beta1=optimizer.betas[0],
@@ -63,6 +63,7 @@ def kernel_settings(net: Network, job: Job) -> loop.Settings:
         decay=optimizer.weight_decay if optimizer.decoupled else 0.0,
         l2=0.0 if optimizer.decoupled else optimizer.weight_decay,
         keep_zeros=job.keep_zeros,
+        callbacks=id(callbacks),
     )
 
 
@@ -70,9 +71,10 @@ class CompiledStepper:
     """The Stepper that runs in one compiled loop."""
 
     def __init__(self, net: Network, job: Job) -> None:
-        self.settings = kernel_settings(net, job)
         self.kernel = advance_kernel(net.dtype)
         self.memory = Memory(net, len(job.x), training=True)
+        self.callbacks = Callbacks(net, job.objective, self.memory)
+        self.settings = kernel_settings(net, job, self.callbacks)
         self.arrays = self.memory.arrays("theta")
         self.m = self.memory.arrays("m")
         self.v = self.memory.arrays("v")
@@ -98,7 +100,7 @@ class CompiledStepper:
 
 
 def kernel_forward(net: Network, x: np.ndarray) -> np.ndarray:
-    activation = place("activation", net.activation, loop.ACTIVATIONS)
+    activation = place(net.activation, loop.ACTIVATIONS)
     memory = Memory(net, len(x), training=False)
     x = np.ascontiguousarray(x, net.dtype)
     rows = np.arange(len(x), dtype=np.int64)

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .activations import ACTIVATIONS
+from .activations import ACTIVATIONS, scaled_backward, set_scales
+from .callbacks import activation_in_python, variation_in_python
 from .jit import inlined, inner, switch
 from .layers import BLOCK, B, Layer, R, W, read_layer, weights
 from .matrices import (
@@ -31,9 +32,12 @@ from .products import Scratch, product
 from .vectors import FLUSH_SUBNORMALS, fma, if_positive, nonzero_bits, sqrt, swap_float_mode
 
 apply_activation = switch(pair.forward for pair in ACTIVATIONS.values())
-apply_activation_backward = switch(pair.backward for pair in ACTIVATIONS.values())
+# An activation with no kernel comes after the last of these. Python sets its slopes, as GELU's kernel does.
+apply_activation_backward = switch([*(pair.backward for pair in ACTIVATIONS.values()), scaled_backward])
 apply_loss = switch(LOSSES.values())
 apply_cost = switch(COSTS.values())
+NO_ACTIVATION_KERNEL = len(ACTIVATIONS)
+NO_COST_KERNEL = len(COSTS)
 
 
 class Settings(NamedTuple):
@@ -50,6 +54,7 @@ class Settings(NamedTuple):
     decay: float  # the weight decay that is decoupled from the gradient
     l2: float  # the weight decay that is added to the gradient
     keep_zeros: bool
+    callbacks: int  # the address of a Callbacks
 
 
 @inner
@@ -69,7 +74,9 @@ def gather(x: np.ndarray, rows: np.ndarray, out: Matrix) -> None:
 
 
 @inlined
-def forward(table: np.ndarray, words: np.ndarray, activation: int, x: np.ndarray, rows: np.ndarray) -> None:
+def forward(
+    table: np.ndarray, words: np.ndarray, activation: int, callbacks: int, x: np.ndarray, rows: np.ndarray
+) -> None:
     """Take these rows of x through the network. The outputs are the readout's h."""
     real = x.dtype.type(0)
     n = len(rows)
@@ -79,7 +86,11 @@ def forward(table: np.ndarray, words: np.ndarray, activation: int, x: np.ndarray
         biases = repeated(layer.theta, n)
         product(top(layer.x, n), weights(layer.theta), top(layer.h, n), biases, Scratch(layer.panel, words))
         if l < len(table) - 1:
-            apply_activation(activation, (layer, n))
+            if activation == NO_ACTIVATION_KERNEL:
+                set_scales(layer)
+                activation_in_python(callbacks, l, n)
+            else:
+                apply_activation(activation, (layer, n))
 
 
 @inlined
@@ -122,8 +133,7 @@ def adamw(layer: Layer, settings: Settings, price: float, lr: float, t: int) -> 
         charge = price  # the gradient of the penalty is charge·dq·sign
         l2 = settings.l2
         shrink = 1 - lr * settings.decay
-        if i == R:  # the scales are neither penalised nor decayed
-            charge = 0.0
+        if i == R:  # the scales are not decayed
             l2 = 0.0
             shrink = 1.0
         elif i >= W:
@@ -153,7 +163,7 @@ def predict(
     f = read_layer(table, len(table) - 1, x.dtype.type(0)).h
     for start in range(0, len(rows), BLOCK):
         block = rows[start : start + BLOCK]
-        forward(table, words, activation, x, block)
+        forward(table, words, activation, 0, x, block)
         for i in range(len(block)):
             for k in range(f.columns):
                 out[start + i, k] = get(f, i, k)
@@ -185,14 +195,17 @@ def advance(
         lam = lams[step]
         V = 0.0
         if lam or settings.budget:
-            V = apply_cost(settings.cost, (table, settings.eps))
+            if settings.cost == NO_COST_KERNEL:
+                V = variation_in_python(settings.callbacks, 0, 0)
+            else:
+                V = apply_cost(settings.cost, (table, settings.eps))
         c = settings.budget / V if settings.budget else 1.0  # the factor on the outputs
 
         loss = 0.0
         price = lam  # what one more unit of V adds to the objective
         for start in range(0, batch_size, BLOCK):
             rows = batches[step][start : start + BLOCK]
-            forward(table, words, settings.activation, x, rows)
+            forward(table, words, settings.activation, settings.callbacks, x, rows)
             loss += apply_loss(settings.loss, (readout.h, y, rows, c, batch_size, readout.d))
             if settings.budget:
                 for i in range(len(rows)):

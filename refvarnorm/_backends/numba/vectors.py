@@ -18,7 +18,8 @@ from numba.extending import lower_builtin, models, overload, register_model, typ
 
 from .jit import AVX512, OPTIONS, PROCESSOR, VECTOR_BYTES, X86, intrinsic
 
-FLUSH_SUBNORMALS = 0x9FC0  # x86's default floating-point mode, with flush-to-zero and denormals-are-zero set
+KEEP_SUBNORMALS = 0x1F80  # x86's default floating-point mode
+FLUSH_SUBNORMALS = 0x9FC0  # the same, with flush-to-zero and denormals-are-zero set
 SLOW_SQUARE_ROOTS = AVX512 and not PROCESSOR.startswith("znver")  # Intel's 512-bit ones, and not AMD's
 
 i32 = ir.IntType(32)
