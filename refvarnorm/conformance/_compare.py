@@ -64,6 +64,8 @@ class Answer:
                     raise Broken(error) from None
             elif kind(name) not in groups:
                 self.omitted.add(kind(name))
+            elif name.startswith("grads/r"):  # PyTorch has no gradient for a parameter that has no effect.
+                self.values[name] = np.zeros(self.truth[name].shape, int)
             elif not (case.activation == "relu" and "/r" in name):  # ReLU has no use for r
                 raise Broken(f"{name} is missing; expected a dict with the keys of case.arrays")
         if not self.values:

@@ -30,6 +30,14 @@ CONVENTIONS = {
     'Under a budget, "V" and "q" are exact. The reference reports them at objective.eps.': ["V exact"],
 }
 
+# The path cost and budgets are our additions, which a port of the original method alone does not have.
+OMISSIONS = {
+    'There is no path cost: the additive V is used. Return None if case.objective.cost == "path".': [
+        "path ignored"
+    ],
+    "There is no budget. Return None if case.objective.budget is not None.": ["budget ignored"],
+}
+
 MISTAKES = {
     "GELU is the tanh approximation. Use the exact z * Phi(z); in JAX, pass approximate=False.": [
         "tanh gelu"
@@ -37,6 +45,10 @@ MISTAKES = {
     "GELU is approximated by z * sigmoid(1.702 z). Use the exact z * Phi(z).": ["sigmoid gelu"],
     "There is no division by s. A unit is sigma(s * g) / s.": ["no division"],
     "The learned scale is ignored. A unit is sigma(s * g) / s, not sigma(g).": ["no scale"],
+    "The scale is inverted. A unit is sigma(s * g) / s, not s * sigma(g / s).": ["scale inverted"],
+    "s is held constant, as by detach or stop_gradient. Differentiate through it, so that r learns.": [
+        "s detached"
+    ],
     "Weights are transposed. Matrices are (out, in): g = h @ u.T + b, and q sums each row.": [
         *transpositions(),
         "returned transposed",
@@ -50,6 +62,11 @@ MISTAKES = {
         "no hidden biases",
         "no output bias",
     ],
+    "V is averaged over the outputs. Sum it over them.": ["a averaged + b_out averaged", "a averaged"],
+    "A softmax is applied before the cross-entropy, which takes logits. Leave it out.": [
+        "softmax first",
+        "softmax first + softmax returned",
+    ],
     "MSE is halved. It has no factor 1/2; optax.l2_loss has one.": ["mse halved"],
     "MSE is summed. Take the mean over both samples and outputs.": [
         "mse summed over samples + mse summed over outputs",
@@ -59,6 +76,7 @@ MISTAKES = {
     "Cross-entropy is summed. Take the mean over samples.": ["cross_entropy summed over samples"],
     "The budget divides by a smoothed V. Use the exact V there.": ["budget smoothed"],
     "The budget's V is held constant. Differentiate through f * B/V.": ["budget detached"],
+    "V is held constant, as by detach, item or no_grad. The penalty needs its gradient.": ["V detached"],
 }
 
 # These show only in the trained arrays.
@@ -69,12 +87,15 @@ TRAINING_MISTAKES = {
     ],
     "optimizer.decoupled=False is ignored. It asks to add decay * theta to the gradient.": ["never l2"],
     "r is decayed. Put it in a parameter group with weight_decay=0.": ["r decayed"],
+    "Gradients pile up from step to step. Call optimizer.zero_grad() before each backward pass.": [
+        "no zero_grad",
+        "no zero_grad + gradient left from grads",
+    ],
     "Biases are spared the decay. It covers u, b, a and b_out.": ["b spared"],
     "Adam's eps is placed as in Keras. Add it after the correction: sqrt(v / (1 - beta2^t)) + eps.": [
         "keras eps"
     ],
 }
 
-TEXT_OF = {
-    form: text for text, forms in (CONVENTIONS | MISTAKES | TRAINING_MISTAKES).items() for form in forms
-}
+DEPARTURES = CONVENTIONS | OMISSIONS | MISTAKES | TRAINING_MISTAKES
+TEXT_OF = {form: text for text, forms in DEPARTURES.items() for form in forms}

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from .. import _checks as check
 from ._cases import Case
 from ._compare import TOLERANCES, Answer, Broken, Declined, first_wrong, precision
-from ._departures import CONVENTIONS, TEXT_OF
+from ._departures import CONVENTIONS, OMISSIONS, TEXT_OF
 from ._diagnosis import Finding, examine, fits_low_precision
 
 KINDS = ("output", "loss", "V", "objective", "grads", "trained", "s", "g", "h", "q")
@@ -81,6 +81,14 @@ def judge(cases: list[Case], ask: Callable[[Case], object], dtype: str | None) -
         "Conventions, which are not failures": [text for text in matches(findings) if text in CONVENTIONS],
         "Unchecked": list(unchecked(skipped, declined, answers.values())),
     }
+    if lacking := additions_lacked(cases, findings, answers):
+        sections["Diagnosis"] = [
+            f"This is a correct port of the original method, without our {' or '.join(lacking)}: the other "
+            f"{count(len(findings) - len(failed))} agree. To pass, return None, or write no file, if "
+            f"{' or '.join(lacking.values())}."
+        ]
+        if failed.keys() <= answers.keys():  # An exception is still worth showing.
+            del sections["First divergence"]
 
     total = count(len(findings))
     verdict = f"FAIL: {len(failed)} of {total} differ" if failed else f"PASS: {total} agree"
@@ -91,6 +99,33 @@ def judge(cases: list[Case], ask: Callable[[Case], object], dtype: str | None) -
             lines += [f"{title}:", *map(wrapper.fill, items)]
     # A port's exception may hold any text, and a terminal may print only ASCII.
     return Report(not failed, "\n".join(lines).encode("ascii", "backslashreplace").decode())
+
+
+def additions_lacked(
+    cases: list[Case], findings: dict[str, Finding], answers: dict[str, Answer]
+) -> dict[str, str]:
+    """Our additions that the port lacks, each with the test for its cases. Empty if anything else is wrong.
+
+    A port lacks one if in every case that has it, the port either ignores it or raises an exception.
+    """
+    objectives = {case.name: case.objective for case in cases if case.name in findings}
+    additions = {
+        ("path cost", 'case.objective.cost == "path"'): lambda objective: objective.cost == "path",
+        ("budgets", "case.objective.budget is not None"): lambda objective: objective.budget is not None,
+    }
+    failed = {name for name, finding in findings.items() if finding.problem}
+    lacking = {}
+    excused = set()
+    for (addition, test), has_it in additions.items():
+        names = {name for name, objective in objectives.items() if has_it(objective)}
+        if names and names <= failed:
+            lacking[addition] = test
+            excused |= names
+
+    unexplained = any(findings[name].unexplained for name in answers)
+    mistaken = matches(findings).keys() - CONVENTIONS.keys() - OMISSIONS.keys()
+    is_all = failed == excused and len(failed) < len(findings) and not unexplained and not mistaken
+    return lacking if is_all else {}
 
 
 def count(n: int) -> str:

@@ -10,11 +10,13 @@ from typing import Any
 import autograd
 import autograd.numpy as anp
 import numpy as np
+from autograd.scipy.special import logsumexp
 from autograd.tracer import getval
 
 from .. import reference
 from .._backends import zeros_like
 from .._backends.autograd import ACTIVATIONS, LOSSES
+from ..network import Network
 from ..reference import Arrays
 from ._cases import Case
 
@@ -57,9 +59,13 @@ def layers(w: Any, case: Case, changes: Changes) -> dict[str, Any]:
         if "softplus cut off" in changes:
             softplus = anp.where(r > 20, r, softplus)
         s = softplus + 1e-3
+        if "s detached" in changes:
+            s = getval(s)
         g = anp.dot(h, matrix(w, f"u{l}", "f", changes).T) + w[f"b{l}"]
         if "no scale" in changes:
             h = sigma(g, case.activation, changes)
+        elif "scale inverted" in changes:
+            h = s * sigma(g / s, case.activation, changes)
         else:
             h = sigma(s * g, case.activation, changes)
             if "no division" not in changes:
@@ -96,8 +102,11 @@ def costs(w: Any, case: Case, eps: float, changes: Changes) -> dict[str, Any]:
     if additive and "no 1" not in changes:
         q = 1 + q
     values["V"] = anp.sum(magnitude(matrix(w, "a", "V", changes), eps, changes) * q)
+    if "a averaged" in changes:
+        values["V"] /= len(w["a"])
     if "no output bias" not in changes:
-        values["V"] += anp.sum(magnitude(w["b_out"], eps, changes))
+        total = anp.mean if "b_out averaged" in changes else anp.sum
+        values["V"] += total(magnitude(w["b_out"], eps, changes))
     return values
 
 
@@ -118,7 +127,7 @@ def budget_factor(w: Any, case: Case, changes: Changes) -> Any:
     """B/V, by which a budget multiplies the output."""
     eps = case.objective.eps if "budget smoothed" in changes else 0
     V = costs(w, case, eps, changes)["V"]
-    if "budget detached" in changes:
+    if changes & {"budget detached", "V detached"}:
         V = getval(V)
     return case.objective.budget / V
 
@@ -135,8 +144,13 @@ def evaluate(w: Any, case: Case, changes: Changes) -> dict[str, Any]:
         if "V exact" in changes:
             eps = 0
     values |= costs(w, case, eps, changes)
+    if "softmax first" in changes and case.objective.loss == "cross_entropy":
+        f = anp.exp(f - logsumexp(f, axis=1, keepdims=True))
+        if "softmax returned" in changes:
+            values["output"] = f
     values["loss"] = loss(f, case, changes)
-    values["objective"] = values["loss"] + case.objective.lam * values["V"]
+    V = getval(values["V"]) if "V detached" in changes else values["V"]
+    values["objective"] = values["loss"] + case.objective.lam * V
     return values
 
 
@@ -157,8 +171,12 @@ def trained(case: Case, changes: Changes) -> Arrays:
     w = dict(case.arrays)
     m = zeros_like(w)
     v = zeros_like(w)
+    piled_up = gradient(w, case, changes) if "gradient left from grads" in changes else zeros_like(w)
     for t in range(1, case.steps + 1):
         grads = gradient(w, case, changes)
+        if "no zero_grad" in changes:
+            piled_up = {key: piled_up[key] + grads[key] for key in w}
+            grads = dict(piled_up)
         for key in w:
             decay = adam.weight_decay * w[key] if is_decayed(key, changes) else 0
             if decoupled:
@@ -180,6 +198,10 @@ def trained(case: Case, changes: Changes) -> Arrays:
 @np.errstate(all="ignore")
 def answer(case: Case, changes: Changes, groups: Collection[str] = ()) -> dict[str, Any]:
     """What a port with these changes returns. "grads" and "trained" are left out unless in `groups`."""
+    if "path ignored" in changes and len(set(Network(case.arrays).widths)) == 1:
+        case = replace(case, objective=replace(case.objective, cost="additive"))
+    if "budget ignored" in changes:
+        case = replace(case, objective=replace(case.objective, budget=None))
     values = evaluate(case.arrays, case, changes)
     for group in groups:
         arrays = gradient(case.arrays, case, changes) if group == "grads" else trained(case, changes)

@@ -38,16 +38,38 @@ KNOWN = {
         ("optimizer.step()", KERAS_STEP),
         ("+ optimizer.eps)", "+ optimizer.eps / (1 - beta2**t) ** 0.5)"),
     ],
+    "s is held constant": [
+        ("F.softplus(r)", "F.softplus(r.detach()) + 0 * r"),
+        ('softplus(w[f"r{l}"])', 'softplus(jax.lax.stop_gradient(w[f"r{l}"]))'),
+    ],
 }
 UNKNOWN = {
     "another smallest scale": [("+ 1e-3", "+ 2e-3"), ("+ 1e-3", "+ 2e-3")],
     "q fades": [("q = q + ", "q = 0.99 * q + "), ("q = q + ", "q = 0.99 * q + ")],
-    "r has no gradient": [
-        ("F.softplus(r)", "F.softplus(r.detach()) + 0 * r"),
-        ('softplus(w[f"r{l}"])', 'softplus(jax.lax.stop_gradient(w[f"r{l}"]))'),
-    ],
     "a step too few": [("range(case.steps)", "range(case.steps - 1)"), ("case.steps + 1", "case.steps")],
 }
+# Each of these needs several edits, or is natural in PyTorch alone.
+IN_PYTORCH = {
+    "scale is inverted": [("self.sigma(s * layer(h)) / s", "s * self.sigma(layer(h) / s)")],
+    "s is held constant": [
+        ("F.softplus(r)", "F.softplus(r).detach()"),
+        ("parameter.grad.clone()", "None if parameter.grad is None else parameter.grad.clone()"),
+    ],
+    "V is held constant": [
+        (
+            "return costs[cost](eps) + magnitude(self.readout.bias, eps).sum()",
+            "return (costs[cost](eps) + magnitude(self.readout.bias, eps).sum()).detach()",
+        )
+    ],
+    "averaged over the outputs": [
+        ("costs[cost](eps) +", "costs[cost](eps) / self.readout.out_features +"),
+        ("bias, eps).sum()", "bias, eps).mean()"),
+    ],
+    "softmax is applied": [("F.cross_entropy}", "lambda f, y: F.cross_entropy(f.softmax(1), y)}")],
+    "zero_grad": [("optimizer.zero_grad()", "pass")],
+}
+NO_PATH = ("costs[cost](eps)", "self.additive_cost(eps)")
+NO_BUDGET = ("if objective.budget is None:", "if True:")
 NO_JIT = ("jax.jit(", "(")  # each operation is then compiled only once for all cases and tests
 FEW = ("square-gelu", "square-silu", "train-adamw-gelu-additive-smoothed")
 ALL = [case.name for case in cases()]
@@ -125,3 +147,26 @@ def test_a_known_mistake_is_named(name, mistake):
 def test_an_unknown_mistake_is_caught_and_not_guessed(name, mistake):
     text, named = planted(name, UNKNOWN[mistake], [*FEW, *ALL[::9]])
     assert "No known mistake matches" in text and not named and "low precision" not in text
+
+
+@pytest.mark.parametrize("mistake", IN_PYTORCH)
+def test_a_natural_mistake_in_pytorch_is_named(mistake):
+    text = " ".join(str(check_some(load("pytorch", *IN_PYTORCH[mistake]), [*ALL[::4], *FEW])).split())
+    (named,) = [one for one in MISTAKES | TRAINING_MISTAKES if one in text]
+    assert mistake in named and "No known" not in text
+
+
+@pytest.mark.parametrize("no_path", [NO_PATH, (', "path": self.path_cost', "")], ids=["ignores", "raises"])
+def test_a_port_of_the_original_method_alone_is_told_just_that(no_path):
+    port = load("pytorch", no_path, NO_BUDGET)
+    report = rv.conformance.check(port)
+    text = " ".join(str(report).split())
+    assert not report and "correct port of the original method, without our path cost or budgets" in text
+    assert "No known" not in text and ("First divergence" in text) == (no_path != NO_PATH)
+    condition = text.partition("write no file, if ")[2].partition(". ")[0]
+    assert rv.conformance.check(lambda case: None if eval(condition) else port(case))
+
+
+def test_a_faulty_port_of_the_original_method_is_not_called_correct():
+    text = str(check_some(load("pytorch", NO_PATH, NO_BUDGET, ("(1 + q)", "q")), ALL[::3]))
+    assert "correct" not in text and "1 is missing" in text and "Return None" in text
