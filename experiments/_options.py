@@ -8,10 +8,12 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, TypeVar, get_origin
 
+from refvarnorm import registration
 from refvarnorm.commands import Parser
 
+from . import plugins
 from .arms import ARMS
-from .protocols import Protocol, positive, whole
+from .protocols import DepthProtocol, Protocol, positive, whole
 
 P = TypeVar("P", bound=Protocol)
 
@@ -31,37 +33,73 @@ class Command:
 
 def parse(name: str, about: str | None, presets: Sequence[P], argv: list[str] | None) -> tuple[P, Command]:
     """The chosen preset with the flags' changes, and the rest. The first preset is the default."""
+    if argv is None:
+        argv = sys.argv[1:]
+    program = f"python -m experiments.{name}"
+    plugin = load_plugin(program, argv, presets[0])  # first, since it adds flags and choices
+    costs = list(registration.COSTS)
+
     by_name = {one.preset: one for one in presets}
     flags = [one for one in fields(presets[0]) if one.metadata]  # the fields that `protocols.flag` made
-    labels = {arm.grid: arm.label for arm in reversed(ARMS.values()) if arm.grid}  # of each grid's first arm
+    helps = {arm.grid: f"strengths of {arm.label}" for arm in reversed(ARMS.values()) if arm.grid}
+    helps |= presets[0].own_grids(costs)
 
-    parser = Parser(f"python -m experiments.{name}", description=about)
+    parser = Parser(program, description=about)
     add = parser.add_argument
     add("--preset", choices=by_name, default=presets[0].preset, help="the grid that other flags override")
+    add("--plugin", metavar="FILE", help="a Python file that registers your own activations or costs")
     add("--out", type=Path, metavar="DIR", help="where results go (default: a folder under results/)")
     add("--jobs", type=whole(1, 1024), metavar="N", help="worker processes (default: one for each core)")
     add("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler's workers instead")
     add("--save-networks", action="store_true", help="save the chosen settings' networks in DIR/networks")
     for one in flags:
-        add(flag_name(one.name), nargs="+" if get_origin(one.type) is tuple else None, **one.metadata)
-    for grid in sorted(labels):
-        add(flag_name(grid), nargs="+", type=positive, metavar="X", help=f"strengths of {labels[grid]}")
+        options = dict(one.metadata)
+        if "l2" in options.get("choices", ()):  # a flag that takes regularisers takes a user's too
+            options["choices"] = [*options["choices"], *costs]
+        add(flag_name(one.name), nargs="+" if get_origin(one.type) is tuple else None, **options)
+    for grid in sorted(helps):
+        add(flag_name(grid), dest=grid, nargs="+", type=positive, metavar="X", help=helps[grid])
 
-    if argv is None:
-        argv = sys.argv[1:]
     args = parser.parse_args(argv)
     given = {key: tidied(value) for key, value in vars(args).items() if value is not None}
     changes = {one.name: given[one.name] for one in flags if one.name in given}
-    grids = {grid: given[grid] for grid in labels if grid in given}
+    grids = {grid: given[grid] for grid in helps if grid in given}
     preset = by_name[args.preset]
-    protocol = replace(preset, grids={**preset.grids, **grids}, **changes)
+    protocol = replace(with_plugin(preset), grids={**preset.grids, **grids}, **changes)
+    used = [cost for cost in costs if cost in protocol.arms or grids.keys() & preset.own_grids([cost])]
+    protocol = replace(protocol, own_costs=tuple(used))
 
     text = f"{parser.prog} {shlex.join(argv)}".strip()
-    paths = [os.path.expanduser(value) for value in changes.values() if isinstance(value, str)]
+    paths = [os.path.expanduser(value) for value in (plugin, *changes.values()) if isinstance(value, str)]
     reads = list(filter(os.path.isfile, paths))
     return protocol, Command(
         text, set(changes), reads, args.out, args.jobs, args.scheduler, args.save_networks
     )
+
+
+def load_plugin(program: str, argv: list[str], preset: Protocol) -> str | None:
+    """Run the file that --plugin names, if there is one, and return its name."""
+    parser = Parser(program, add_help=False)
+    parser.add_argument("--plugin", action="append", default=[])
+    files = parser.parse_known_args(argv)[0].plugin
+    if len(files) > 1:
+        raise ValueError("--plugin is given more than once; give one file, which may import the others")
+    plugins.use(plugins.Plugin.read(files[0]) if files else None)
+    if taken := registration.COSTS.keys() & {*ARMS, *preset.RESERVED}:
+        raise ValueError(f"the name {min(taken)!r} is taken by a method of this study; give the cost another")
+    return files[0] if files else None
+
+
+def with_plugin(preset: P) -> P:
+    """The preset with the plugin's costs, L2 to compare them with, and the plugin's activations."""
+    costs = [name for name in plugins.loaded.names if name in registration.COSTS]
+    changes: dict[str, Any] = {}
+    if costs:
+        changes["arms"] = tidied([*preset.arms, "l2", *costs])
+    if isinstance(preset, DepthProtocol):
+        own = [name for name in plugins.loaded.names if name not in costs]
+        changes["activations"] = (*preset.activations, *own)
+    return replace(preset, **changes)
 
 
 def flag_name(field_name: str) -> str:

@@ -6,6 +6,8 @@ Stored studies refer to an arm by its name, so never give an old name to a new a
 import math
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 import refvarnorm as rv
 
 
@@ -78,3 +80,23 @@ ARMS = {
     "lasso": Arm("plain L1", "l1s", (1e-6, 1e-5, 1e-4, 1e-3), cost="lasso", ramped=True),
     "l2_identity": Arm("L2, near identity", "l2s", L2S, decoupled=False, near_identity=0.01),
 }
+
+
+def arm_named(name: str) -> Arm:
+    """One of `ARMS`, or else the penalty on a user's own cost of this name."""
+    return ARMS.get(name) or Arm(name, f"{name}_lams", cost=name, ramped=True)
+
+
+def unit_strength(cost: str, start: rv.Network) -> float:
+    """The λ at which a cost pulls on this network about as hard as a loss of 1 does.
+
+    A user's cost may have any scale, so its grid of strengths is laid out from here.
+    """
+    dV = rv.reference.variation_backward(start, cost)
+    pull = sum(np.sum(np.abs(theta * dV[key])) for key, theta in start.arrays.items())
+    return 1 / pull if 0 < pull < math.inf else 1.0
+
+
+def decades(weakest: float) -> tuple[float, ...]:
+    """Four strengths, each ten times the one before."""
+    return tuple(neighbour(weakest, 2 * step) for step in range(4))

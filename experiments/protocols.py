@@ -5,15 +5,15 @@ A protocol is a frozen dataclass. A field made by `flag` can be set on the comma
 
 import argparse
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import MISSING, asdict, dataclass, field, fields
-from typing import Any, Self
+from dataclasses import MISSING, asdict, dataclass, field, fields, replace
+from typing import Any, ClassVar, Self
 
 from refvarnorm.network import MAX_DEPTH, MAX_UNITS
 from refvarnorm.reference import ACTIVATIONS
 
-from .arms import ARMS
+from .arms import ARMS, arm_named
 from .studies import Json
 
 
@@ -58,6 +58,10 @@ def flag(type: Any, metavar: str | None, help: str | None = None, default: Any =
     return field(default=default, metadata={"type": type, "metavar": metavar, "help": help} | more)
 
 
+# These fields are not stored while they are at their defaults, so that a study which lacks one is the same.
+RARE_FIELDS = ("own_costs", "backend", "time_column", "activation")
+
+
 @dataclass(frozen=True, kw_only=True)
 class Protocol:
     """What every experiment's protocol has.
@@ -72,33 +76,57 @@ class Protocol:
         The regularisers to compare, by their names in `arms.ARMS`.
     grids : mapping
         Strengths to try in place of the arms' own, under the name of each arm's grid.
+    own_costs : tuple of str
+        The user's own costs that the study has.
     """
+
+    # Each of a user's costs has these flags, such as --group-lams. Their values go into `grids`.
+    OWN_FLAGS: ClassVar = {"lams": "strengths of"}
+    RESERVED: ClassVar[tuple[str, ...]] = ()  # names that a cost cannot have, besides those of the arms
 
     preset: str
     arms: tuple[str, ...] = flag(str, None, default=("none", "additive", "adamw", "l2"), choices=ARMS)
     grids: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
+    own_costs: tuple[str, ...] = ()
 
     def strengths(self, arm: str) -> tuple[float, ...]:
         """The strengths at which this arm is run."""
-        return self.grids.get(ARMS[arm].grid, ARMS[arm].strengths)
+        return self.grids.get(arm_named(arm).grid, arm_named(arm).strengths)
+
+    def with_own_grids(self, grid_of: Callable[[str], tuple[float, ...]]) -> Self:
+        """The protocol with a grid of strengths for each of the user's costs to which no flag gave one."""
+        grids = {arm_named(cost).grid: grid_of(cost) for cost in self.own_costs if cost in self.arms}
+        return replace(self, grids={**grids, **self.grids})
 
     def stored(self) -> Json:
-        """The protocol as a study stores it: its fields, and the grid of each arm that it runs."""
+        """The protocol as a study stores it: its fields, and the grids that it runs."""
         stored = asdict(self)
         del stored["grids"]
+        for one in fields(self):
+            if one.name in RARE_FIELDS and stored[one.name] == one.default:
+                del stored[one.name]
         for arm in self.arms:
-            if ARMS[arm].grid:
-                stored[ARMS[arm].grid] = self.strengths(arm)
-        return stored
+            if arm_named(arm).grid:
+                stored[arm_named(arm).grid] = self.strengths(arm)
+        return stored | {
+            grid: self.grids[grid] for grid in self.own_grids(self.own_costs) if grid in self.grids
+        }
+
+    @classmethod
+    def own_grids(cls, costs: Iterable[str]) -> dict[str, str]:
+        """The name of each grid that these costs of a user's may have, with its flag's help."""
+        return {f"{cost}_{end}": f"{words} {cost}" for cost in costs for end, words in cls.OWN_FLAGS.items()}
 
     @classmethod
     def load(cls, stored: Json) -> Self:
         """The inverse of `stored`. It raises a ValueError if the study has an unknown arm."""
         given: Json = {name: tuple(one) if isinstance(one, list) else one for name, one in stored.items()}
-        unknown = sorted(set(given.get("arms", ())) - ARMS.keys())
+        own_costs = given.get("own_costs", ())
+        unknown = sorted(set(given.get("arms", ())) - {*ARMS, *own_costs})
         if unknown:
             raise ValueError(f"the study has the arm {unknown[0]!r}, which this release of refvarnorm lacks")
-        given["grids"] = {arm.grid: given[arm.grid] for arm in ARMS.values() if arm.grid in given}
+        grids = [*(arm.grid for arm in ARMS.values()), *cls.own_grids(own_costs)]
+        given["grids"] = {grid: given[grid] for grid in grids if grid in given}
         return cls(**{one.name: given[one.name] for one in fields(cls) if one.name in given})
 
 

@@ -1,4 +1,4 @@
-"""Turn results into vector PDFs, PNG previews, booktabs tables and LaTeX macros. Nothing is trained."""
+"""Turn results into vector PDFs, PNG previews, booktabs tables, LaTeX macros and CSV. Nothing is trained."""
 
 import argparse
 import re
@@ -73,11 +73,14 @@ def main(argv: list[str] | None = None) -> None:
     folder = root if root.is_dir() else root.parent
     out = args.out or folder / "figures"
     with ledger.locked(out):
-        output.write(studies, out, args.width, args.only)
+        reports = output.write(studies, out, args.width, args.only)
+        if not args.only:
+            ledger.write(out, output.data_files(studies, reports))
     if args.only:
         print(f"Wrote {', '.join(args.only)} and the macros to {out}.")
     else:
-        print(f"Wrote the figures, tables and macros of {', '.join(studies)} to {out}.")
+        print(f"Wrote the figures, tables, macros and CSV files of {', '.join(studies)} to {out}.")
+        print(f"Start with {out / output.first_picture(studies)}.")
 
 
 if __name__ == "__main__":

@@ -6,14 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
-NAMES = {
-    "relu": "ReLU",
-    "gelu": "GELU",
-    "silu": "SiLU",
-    "steep_relu": "1.1289·ReLU",
-    "gentle_gelu": "GELU/1.1289",
-}
+from experiments.studies import Json, plain
+
+NAMES = {"relu": "ReLU", "gelu": "GELU", "silu": "SiLU"}
 NOTHING = "–"
+BOUNDS = {"≥": "lower", "≤": "upper"}
 
 
 def named(activation: str) -> str:
@@ -75,6 +72,20 @@ def text(value: Value) -> str:
     return shown.replace("-", "−") + number.suffix
 
 
+def bare(value: Value) -> dict[str, float | str]:
+    """The value's parts, for a data file. The number itself has the empty name."""
+    if isinstance(value, str):
+        return {} if value == NOTHING else {"": value}
+    number = as_number(value)
+    if math.isnan(number.value):
+        return {}
+    numbers = dict(zip(("", "low", "high"), (number.value, *(number.interval or ())), strict=False))
+    words = {"bound": BOUNDS.get(number.bound, ""), "note": number.suffix.strip(" ()")}
+    return {name: plain(one) if math.isfinite(one) else one for name, one in numbers.items()} | {
+        name: one for name, one in words.items() if one
+    }
+
+
 @dataclass
 class ReportTable:
     name: str  # ends the name of its file
@@ -84,10 +95,21 @@ class ReportTable:
     left: int = 1  # how many columns are labels, set flush left
     notes: list[str] = field(default_factory=list)
     together: int = 1  # on a narrow page, the other columns are split in groups of so many
+    printed: bool = True  # whether an experiment ends by printing it
 
     def columns(self) -> list[list[str]]:
         """Each column in print, from its header down."""
         return [[text(cell) for cell in column] for column in zip(self.header, *self.rows, strict=True)]
+
+    def as_data(self) -> list[tuple]:
+        """The header and the rows, with bare numbers. What a number is shown with gets columns of its own."""
+        columns = []
+        for head, *cells in zip(self.header, *self.rows, strict=True):
+            parts = [bare(cell) for cell in cells]
+            for name in ("", "low", "high", "bound", "note"):
+                if not name or any(name in part for part in parts):
+                    columns.append([f"{head} {name}".strip(), *(part.get(name, "") for part in parts)])
+        return list(zip(*columns, strict=True))
 
     def for_terminal(self) -> str:
         columns = []
@@ -106,6 +128,7 @@ class Report:
     title: str
     tables: list[ReportTable] = field(default_factory=list)
     values: dict[str, Value] = field(default_factory=dict)
+    data: dict[str, list[Json]] = field(default_factory=dict)  # the rows of further CSV files, by their names
 
     def quote(self, key: str, value: V) -> V:
         """Make this the value of the LaTeX macro with this key, and return it."""

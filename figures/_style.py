@@ -72,11 +72,11 @@ def look(index: int, **more: Any) -> dict[str, Any]:
     return {"color": COLOURS[index % len(COLOURS)], "marker": MARKERS[index % len(MARKERS)]} | more
 
 
-def arm_look(arm: str) -> dict[str, Any]:
+def arm_look(arm: str, own_costs: Sequence[str] = ()) -> dict[str, Any]:
     """A regulariser looks the same in every figure. The first arm, which has none, is grey."""
-    if not ARMS[arm].grid:
+    if arm == "none":
         return {"color": GREY, "marker": "*"}
-    return look(list(ARMS).index(arm) - 1)
+    return look([*ARMS, *own_costs].index(arm) - 1)
 
 
 def panels(

@@ -6,6 +6,7 @@ a table's LaTeX, and `_style` for pictures. This file names the results and writ
 """
 
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from typing import NamedTuple
 from matplotlib.figure import Figure
 
 from experiments.runner import ledger
+from experiments.runner.folder import csv_bytes, grid_as_csv
 from experiments.studies import Json, Study
 
 from . import _latex, _style
@@ -50,7 +52,10 @@ class Experiment(NamedTuple):
 
 EXPERIMENTS = {
     "sine": Experiment(
-        sine_report.analyse, sine_plots.draw, "depth", "verdicts|amplitudes|gains|room|spectrum|witness"
+        sine_report.analyse,
+        sine_plots.draw,
+        "depth",
+        "verdicts|amplitudes|gains|room|spectrum|witness|controls|r2",
     ),
     "images": Experiment(
         image_report.analyse,
@@ -115,7 +120,7 @@ def texts(reports: dict[str, Report], width: float = _style.WIDTH) -> dict[str, 
 def optional_files(studies: dict[str, Study]) -> str:
     """A regular expression for the figures and tables that may be left from a study that was replaced."""
     stems = [f"{re.escape(name)}-({EXPERIMENTS[one.experiment].optional})" for name, one in studies.items()]
-    return rf"({'|'.join(stems)})\.(pdf|png|tex)"
+    return rf"({'|'.join(stems)})\.(pdf|png|tex|csv)"
 
 
 def draw(studies: dict[str, Study], reports: dict[str, Report], width: float) -> dict[str, Figure]:
@@ -127,7 +132,7 @@ def draw(studies: dict[str, Study], reports: dict[str, Report], width: float) ->
             drawn = EXPERIMENTS[study.experiment].draw(study, width)
         for kind, figure in drawn.items():
             figures[f"{name}-{kind}"] = figure
-        rows = [row for row in study.rows() if "depth" in row]
+        rows = [row for row in study.rows() if row.get("depth")]
         if rows:
             cost_panels.append((reports[name].title, rows))
     if cost_panels:
@@ -192,21 +197,44 @@ def write(studies: dict[str, Study], out: Path, width: float, only: Sequence[str
     for name, text in texts(reports, width).items():
         if not only or name.removesuffix(".tex") in (*only, "macros"):
             contents[name] = text.encode()
+    for name, report in reports.items():
+        for table in report.tables:
+            if f"{name}-{table.name}.tex" in contents:
+                contents[f"{name}-{table.name}.csv"] = grid_as_csv(table.as_data())
     ledger.write(out, contents, stale="" if only else optional_files(studies))
     return reports
 
 
+def data_files(studies: dict[str, Study], reports: dict[str, Report]) -> dict[str, bytes]:
+    """runs.csv and the like. Where several studies have one name, each file goes in its study's folder."""
+    rows = {}
+    for name, study in studies.items():
+        for file, one in ({"runs.csv": study.rows()} | reports[name].data).items():
+            rows[name, file] = one
+    counts = Counter(file for _, file in rows)
+    return {
+        f"{name}/{file}" if counts[file] > 1 else file: csv_bytes(one) for (name, file), one in rows.items()
+    }
+
+
+def first_picture(studies: dict[str, Study]) -> str:
+    """The name of the file to open first. It is the sine study's, if there is one."""
+    name = min(studies, key=lambda name: studies[name].experiment != "sine")
+    return f"{name}-{EXPERIMENTS[studies[name].experiment].headline}.png"
+
+
 def publish(study: Study, folder: Path) -> None:
     """End an experiment: write its figures into `folder`/figures, and print its tables."""
+    studies = {study.experiment: study}
     with ledger.locked(folder):
-        reports = write({study.experiment: study}, folder / "figures", _style.WIDTH)
-    report = reports[study.experiment]
+        report = write(studies, folder / "figures", _style.WIDTH)[study.experiment]
+        ledger.write(folder, {file: csv_bytes(rows) for file, rows in report.data.items()})
     for table in report.tables:
-        print(table.for_terminal(), end="\n\n")
+        if table.printed:
+            print(table.for_terminal(), end="\n\n")
     failed = [f"{report.values[status]} {status}" for status in FAILURES if report.values[status]]
     if failed:
         print(f"Of {report.values['runs']} runs, {' and '.join(failed)}.", end="\n\n")
     if "answer" in report.values:
         print(report.values["answer"], end="\n\n")
-    headline = f"{study.experiment}-{EXPERIMENTS[study.experiment].headline}"
-    print(f"Figures and LaTeX tables are in {folder / 'figures'}; start with {headline}.png.")
+    print(f"Figures and all tables are in {folder / 'figures'}; start with {first_picture(studies)}.")

@@ -3,6 +3,9 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from experiments import plugins
+from refvarnorm import registration
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -14,6 +17,14 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 SLOWEST_FILES = ("test_paper.py", "test_compilation.py", "test_ports.py", "test_estimators.py")
+
+
+@pytest.fixture(autouse=True)
+def no_registration_outlives_its_test():
+    yield
+    plugins.use(None)
+    for name in plugins.registered():
+        registration.forget(name)
 
 
 def pytest_collection_modifyitems(items):

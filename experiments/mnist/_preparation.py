@@ -6,11 +6,12 @@ from pathlib import Path
 
 from refvarnorm import datasets
 from refvarnorm.datasets import Dataset
-from refvarnorm.network import shapes
+from refvarnorm.network import Network, shapes
 
+from ..arms import decades, unit_strength
 from ..studies import hashed
 from ._training import classes
-from .protocol import EVERY_ARM, ImageProtocol, unregularised
+from .protocol import ImageProtocol, method_named, unregularised
 
 # The grids from which the search starts, with clean labels and with noisy ones.
 CLEAN = {"l2s": (1e-4, 3e-4, 1e-3, 3e-3), "decays": (0.1, 0.3, 1.0), "path_lams": (3e-7, 1e-6, 3e-6)}
@@ -60,7 +61,12 @@ def fitted(protocol: ImageProtocol, data: Dataset, given: Set[str] = frozenset()
         val_size=val_size,
         sweep_size=sweep_size,
     )
-    return with_search(sized)
+
+    def grid_of(cost: str) -> tuple[float, ...]:
+        start = Network.random(pixels, classes(data), protocol.width, protocol.depths[0])
+        return decades(unit_strength(cost, start) / 100)
+
+    return with_search(sized).with_own_grids(grid_of)
 
 
 def with_search(p: ImageProtocol) -> ImageProtocol:
@@ -72,6 +78,6 @@ def with_search(p: ImageProtocol) -> ImageProtocol:
         if p.label_noise:
             controls.append("stopped")
 
-    searched = [arm for arm in (*p.arms, *controls) if EVERY_ARM[arm].grid not in ("", *p.grids)]
+    searched = [arm for arm in (*p.arms, *controls) if method_named(arm).grid not in ("", *p.grids)]
     starting_grids = NOISY if p.label_noise else CLEAN
     return replace(p, controls=tuple(controls), searched=tuple(searched), grids={**starting_grids, **p.grids})

@@ -11,7 +11,7 @@ from refvarnorm.diagnostics import layer_summary, probe, scores
 
 from .._splits import stratified_order
 from ..studies import Json
-from .protocol import EVERY_ARM, ImageSettings
+from .protocol import ImageSettings, method_named
 
 LOSS = "cross_entropy"
 RECORDS = 5  # how many times a test run is measured
@@ -53,7 +53,7 @@ def diagnostics(net: rv.Network, x: np.ndarray, y: np.ndarray) -> dict[str, floa
 
 def fit(s: ImageSettings, data: Dataset, rows: np.ndarray, **recording: Any) -> rv.Run:
     """Train one network on these rows. `recording` holds arguments of `rv.train`, such as `validation`."""
-    method = EVERY_ARM[s.arm]
+    method = method_named(s.arm)
     # The strength of "stopped" has already shortened the schedule. It is no weight decay.
     strength = 0.0 if s.arm == "stopped" else s.strength
     objective = method.objective(LOSS, strength)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from refvarnorm import datasets
 
 from .. import studies
-from ..arms import ARMS, Arm
+from ..arms import ARMS, Arm, arm_named
 from ..protocols import DepthProtocol, flag, number, whole
 
 # Methods of this study alone, which `with_search` adds where they are needed.
@@ -17,15 +17,18 @@ CONTROLS = {
     # No regulariser, and the whole schedule in fewer steps: its strength divides their number.
     "stopped": Arm("shortened schedule", "stops", (3.0, 10.0, 30.0)),
 }
-EVERY_ARM = ARMS | CONTROLS
 
 # The original grid: the values of λ with which the additive penalty was first put forward.
 PROPOSED = ARMS["additive"].strengths
 
 
+def method_named(arm: str) -> Arm:
+    return CONTROLS.get(arm) or arm_named(arm)
+
+
 def unregularised(arm: str) -> str:
     """The method that has the same initialisation as `arm`, and no regulariser."""
-    if EVERY_ARM[arm].near_identity is None:
+    if method_named(arm).near_identity is None:
         return "none"
     return "none_identity"
 
@@ -109,6 +112,8 @@ class ImageProtocol(DepthProtocol):
         The methods whose grids grow until they bracket each optimum.
     """
 
+    RESERVED = (*CONTROLS, "baseline")
+
     data: str = flag(str, "SOURCE", f"{', '.join(datasets.NAMES)}, an IDX folder, an .npz or a CSV")
     train_size: int = flag(whole(1), "N", "images to train on, up to the whole training set")
     val_size: int = flag(whole(1), "N", "images to validate on")
@@ -145,7 +150,7 @@ class ImageProtocol(DepthProtocol):
         # A run that trains on more images than the sweep has taken some of the validation images.
         val_size = self.val_size if train_size == self.sweep_size else 0
         # Unlike the sine study, this one raises the additive penalty gradually too.
-        ramp = steps // 3 if arm == "additive" else EVERY_ARM[arm].ramp(steps)
+        ramp = steps // 3 if arm == "additive" else method_named(arm).ramp(steps)
         return [
             ImageSettings(
                 part=part,

@@ -12,8 +12,10 @@ from itertools import product
 import numpy as np
 
 import refvarnorm as rv
+from refvarnorm import registration
 
-from ..arms import ARMS
+from .. import plugins
+from ..arms import ARMS, arm_named
 from ..studies import Settings, digest
 from .migrations import UNKEYED
 
@@ -29,8 +31,15 @@ def changes(settings: Settings) -> dict[str, str]:
     """The fingerprints of the parts that this run uses, leaving out those that no key holds."""
     found = {}
     for activation, cost in pairs_used(settings):
+        # A user's function has a fingerprint of its own, and a built-in one takes its place in the pair.
+        if activation in registration.ACTIVATIONS:
+            found[f"the activation {activation}"] = own_fingerprint(activation)
+            activation = "relu"
+        if cost in registration.COSTS:
+            found[f"the cost {cost}"] = own_fingerprint(cost)
+            cost = "additive"
         found[pair_name(activation, cost)] = pair_fingerprint(activation, cost)
-    if settings.arm in ARMS:
+    if is_regulariser(settings.arm):
         found[f"the arm {settings.arm}"] = arm_fingerprint(settings.arm)
     return {part: fingerprint for part, fingerprint in found.items() if fingerprint != UNKEYED.get(part)}
 
@@ -38,19 +47,24 @@ def changes(settings: Settings) -> dict[str, str]:
 def forget() -> None:
     """Measure again from now on, since a notebook may edit the method between two sweeps."""
     pair_fingerprint.cache_clear()
+    own_values.cache_clear()
 
 
 def pairs_used(settings: Settings) -> list[tuple[str, str]]:
     """Each activation that the run trains with, paired with each cost."""
     activations: tuple[str, ...] = USUAL_ACTIVATIONS
-    if hasattr(settings, "activation"):
-        activations = (settings.activation,)
+    if activation := getattr(settings, "activation", ""):
+        activations = (activation,)
     costs: tuple[str, ...] = USUAL_COSTS
-    if settings.arm in ARMS:
-        costs = (ARMS[settings.arm].cost or "additive",)
+    if is_regulariser(settings.arm):
+        costs = (arm_named(settings.arm).cost or "additive",)
     elif hasattr(settings, "cost"):
         costs = (settings.cost,)
     return list(product(activations, costs))
+
+
+def is_regulariser(arm: str) -> bool:
+    return arm in ARMS or arm in registration.COSTS
 
 
 def pair_name(activation: str, cost: str) -> str:
@@ -59,8 +73,30 @@ def pair_name(activation: str, cost: str) -> str:
 
 def arm_fingerprint(name: str) -> str:
     """The label and the grid of strengths are left out, as they decide no run's result."""
-    arm = ARMS[name]
+    arm = arm_named(name)
     return digest([arm.cost, arm.decoupled, arm.near_identity, arm.ramp(3000)])
+
+
+def own_fingerprint(name: str) -> str:
+    """Its code counts too, since it may branch on a network's shape in a way that no trial shows."""
+    function = (registration.ACTIVATIONS | registration.COSTS)[name]
+    return digest([plugins.loaded.definitions.get(name), own_values(name, function)])
+
+
+@cache
+@np.errstate(all="ignore")
+def own_values(name: str, function: registration.Function) -> list[str]:
+    """The function's values at arguments of many sizes. They follow its helpers and constants too."""
+    if name in registration.ACTIVATIONS:
+        values = function(np.outer([-1, 1], np.geomspace(np.pi / 1e4, 100 * np.pi, 25))).round(10) + 0.0
+    else:
+        rng = np.random.default_rng(0)
+        start = rv.Network.random(3, 2, width=4, depth=3).arrays
+        values = [
+            function({key: size * rng.normal(size=array.shape) for key, array in start.items()})
+            for size in (0, 1e-6, 1e-3, 0.1, 1, 30)
+        ]
+    return [f"{value:.{DECIMALS}g}" for value in np.ravel(values)]
 
 
 @cache
@@ -73,7 +109,7 @@ def pair_fingerprint(activation: str, cost: str) -> str:
 def constants(activation: str) -> np.ndarray:
     """The numbers that runs depend on and that `probe` does not use. Small ones are given as logarithms."""
     adam = rv.AdamW()
-    steepest = rv.reference.ACTIVATIONS[activation].steepest
+    steepest = rv.reference.ACTIVATIONS[activation].steepest or 0
     return np.array([*adam.betas, *np.log([adam.eps, rv.Objective().eps + 1e-300]), steepest / np.pi])
 
 

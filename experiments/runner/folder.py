@@ -5,7 +5,7 @@ import glob
 import io
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -41,7 +41,7 @@ def require_room(folder: Path, experiment: str, writes: Sequence[str], reads: Se
     drawn = ledger.read(figures)
     expected = ["macros.tex", "costs.pdf", "costs.png"]
     for path in figures.glob(f"{experiment}-*"):
-        if path.suffix in (".pdf", ".png", ".tex") and (path.name in drawn or not drawn):
+        if path.suffix in (".pdf", ".png", ".tex", ".csv") and (path.name in drawn or not drawn):
             expected.append(path.name)
     ledger.require_free(figures, expected, drawn)
 
@@ -111,11 +111,12 @@ def csv_bytes(rows: list[Json]) -> bytes:
     """A row for each dict, and a column for each of their scalars, in the order in which they appear."""
     scalars = [name for row in rows for name, value in row.items() if not isinstance(value, list | dict)]
     columns = dict.fromkeys(scalars)
+    return grid_as_csv([list(columns), *([row.get(name, "") for name in columns] for row in rows)])
+
+
+def grid_as_csv(grid: Iterable[Iterable[object]]) -> bytes:
     text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(inert(name) for name in columns)
-    for row in rows:
-        writer.writerow(inert(row.get(name, "")) for name in columns)
+    csv.writer(text, lineterminator="\n").writerows(map(inert, row) for row in grid)
     return text.getvalue().encode()
 
 

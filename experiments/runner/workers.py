@@ -26,6 +26,7 @@ from tqdm import tqdm
 import refvarnorm as rv
 from refvarnorm.commands import note
 
+from .. import plugins
 from ..studies import Json, Settings, key_of, plain
 from . import fingerprints
 
@@ -58,8 +59,9 @@ def change(record: Json, settings: Settings) -> str:
     return f"the code now computes other values for {part}"
 
 
-def execute(job: Job, settings: Settings, data: Any) -> Json:
+def execute(job: Job, settings: Settings, data: Any, plugin: plugins.Plugin | None) -> Json:
     """Do one run, on one thread, and return its record."""
+    plugins.use(plugin)
     threadpool_limits(1)
     result = job(settings, data)
     if not isinstance(result, rv.Network):
@@ -104,9 +106,10 @@ def local(data: Any, jobs: int | None) -> Iterator[Mapper]:
     """Run in `jobs` processes, or in one for each core if that is None. With 1, it is the caller's own."""
 
     def mapper(job: Job, runs: Sequence[Settings]) -> Generator[Json]:
+        plugin = plugins.loaded.plugin
         try:
             with deaf():
-                finished = parallel(joblib.delayed(execute)(job, settings, data) for settings in runs)
+                finished = parallel(joblib.delayed(execute)(job, one, data, plugin) for one in runs)
             yield from finished
         except BrokenExecutor:
             raise ChildProcessError(f"a worker was killed, perhaps for lack of memory; {LOST}") from None
@@ -146,7 +149,8 @@ def cluster(data: Any, address: str) -> Iterator[Mapper]:
             time.sleep(0.1)
 
     def mapper(job: Job, runs: Sequence[Settings]) -> Generator[Json]:
-        futures = [client.submit(execute, job, settings, shared_data, pure=False) for settings in runs]
+        plugin = plugins.loaded.plugin
+        futures = [client.submit(execute, job, one, shared_data, plugin, pure=False) for one in runs]
         finished = distributed.as_completed(futures)
         try:
             while not finished.is_empty():

@@ -13,10 +13,12 @@ import numpy as np
 
 from figures import output
 from refvarnorm.commands import guarded
-from refvarnorm.network import shapes
+from refvarnorm.network import Network, shapes
+from refvarnorm.training import require_proportional
 
 from .. import _options
 from .._sweep import sweeping
+from ..arms import decades, unit_strength
 from ..studies import digest
 from . import _runs, search
 from .protocol import PAPER, QUICK
@@ -31,6 +33,10 @@ ABOUT = (
 def main(argv: list[str] | None = None) -> None:
     protocol, command = _options.parse("sine", ABOUT, [QUICK, PAPER], argv)
     shapes(1, 1, protocol.width, protocol.depths[-1])  # This refuses a network that is too large.
+    start = Network.random(1, 1, protocol.width, protocol.depths[0], knots=True)
+    for cost in protocol.costs:
+        require_proportional(start, cost)
+    protocol = protocol.with_own_grids(lambda cost: decades(unit_strength(cost, start) / 1000))
 
     target = load(protocol.target) if "target" in command.given else wave
     targets = {k: sample(target, k) for k in search.reachable(protocol)}
@@ -44,7 +50,9 @@ def main(argv: list[str] | None = None) -> None:
         protocol = replace(protocol, target=Path(protocol.target).name)
 
     folder = command.out or Path("results", f"{name}-{protocol.preset}")
-    writes = ["networks/*-depth*-k*-seed*.npz"] if command.save_networks else []
+    writes = ["kmax.csv"]
+    if command.save_networks:
+        writes.append("networks/*-depth*-k*-seed*.npz")
     with sweeping("sine", protocol, command, folder, _runs.run, targets, output.publish, writes) as sweep:
         found = search.run_searches(sweep, protocol, hashes)
         if command.save_networks:

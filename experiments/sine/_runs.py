@@ -7,8 +7,9 @@ import numpy as np
 
 import refvarnorm as rv
 from refvarnorm.diagnostics import costs
+from refvarnorm.reference import COSTS
 
-from ..arms import ARMS
+from ..arms import arm_named
 from ..studies import Json, plain
 from . import _starts, optima
 from ._rescaling import rescaled
@@ -32,7 +33,9 @@ def run(settings: SineSettings, targets: dict[float, Values]) -> Json:
     try:
         trained = network(settings, targets)
         f = rv.forward(trained, x)[:, 0]
-        result = score(settings.k, f, y) | costs(trained)
+        result = score(settings.k, f, y) | costs(
+            trained, settings.arm if settings.arm in COSTS else settings.cost
+        )
     except FloatingPointError as error:
         result = {"status": "diverged", "error": str(error), "r2": None, "amplitude": None}
     if settings.target:  # The figures cannot call a user's function, so they get its values.
@@ -64,7 +67,7 @@ def fit(s: NetworkSettings, x: np.ndarray, y: np.ndarray) -> rv.Network:
         objective = rv.Objective(cost=s.cost, budget=s.strength)
         ramp = 0
     else:
-        regulariser = ARMS[s.arm]
+        regulariser = arm_named(s.arm)
         objective = regulariser.objective("mse", s.strength)
         ramp = regulariser.ramp(s.steps)
         optimizer = regulariser.optimizer(optimizer, s.strength)

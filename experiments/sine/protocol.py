@@ -17,14 +17,14 @@ The `part` of a run says what it is for. Stored results hold these words:
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any
+from typing import Any, ClassVar
 
 from .. import studies
 from ..protocols import DepthProtocol, flag, number, positive, whole
-from ..studies import Json
 
 MAX_K = 64
-BUDGET_COSTS = ("additive", "path")
+# The parts that answer the study's question, and the names of their starts.
+STARTS = {"budget": "spread", "folded": "folded"}
 DEFAULT_BACKEND = "numba"
 
 
@@ -68,6 +68,9 @@ frequency = number(
 class SineProtocol(DepthProtocol):
     """All the choices of one sine study. Each field that is made by `flag` is a command-line flag."""
 
+    OWN_FLAGS: ClassVar = DepthProtocol.OWN_FLAGS | {"budgets": "values at which to hold"}
+    RESERVED = ("budget",)
+
     additive_budgets: tuple[float, ...] = flag(positive, "V", "values at which to hold the additive V")
     path_budgets: tuple[float, ...] = flag(positive, "V", "values at which to hold the path V")
     ks: tuple[float, ...] = flag(frequency, "K", "frequencies to try in turn, until one is not learned")
@@ -78,14 +81,20 @@ class SineProtocol(DepthProtocol):
     backend: str = flag(
         str,
         None,
-        "numpy is slower, and needs no Numba kernel for a new activation",
+        "numpy is slower, and follows an edit to reference.py alone",
         default=DEFAULT_BACKEND,
         choices=(DEFAULT_BACKEND, "numpy"),
     )
 
     def budgets(self, cost: str) -> tuple[float, ...]:
         """The budgets under this cost, from the smallest up."""
-        return {"additive": self.additive_budgets, "path": self.path_budgets}[cost]
+        built_in = {"additive": self.additive_budgets, "path": self.path_budgets}
+        return built_in.get(cost) or self.grids.get(f"{cost}_budgets", ())
+
+    @property
+    def costs(self) -> list[str]:
+        """The costs that are held at a budget."""
+        return [cost for cost in ("additive", "path", *self.own_costs) if self.budgets(cost)]
 
     def settings(
         self, part: str, cost: str, budget: float, depth: int, seed: int, **changes: Any
@@ -106,13 +115,6 @@ class SineProtocol(DepthProtocol):
             backend=self.backend,
         )
         return replace(relu, **changes)
-
-    def stored(self) -> Json:
-        """The default backend is left out, so that a study from before that flag is still the same study."""
-        stored = super().stored()
-        if self.backend == DEFAULT_BACKEND:
-            del stored["backend"]
-        return stored
 
 
 PAPER = SineProtocol(
@@ -149,7 +151,7 @@ QUICK = replace(
 
 def k_max_searches(p: SineProtocol) -> Iterator[SineSettings]:
     """The settings for which the study wants k_max. None has a k yet."""
-    for seed, cost, activation, depth in product(p.seeds, BUDGET_COSTS, p.activations, p.depths):
+    for seed, cost, activation, depth in product(p.seeds, p.costs, p.activations, p.depths):
         can_fold = cost == "path" and min(depth, p.width) >= 2
         for part, budget in product(["budget", "folded"] if can_fold else ["budget"], p.budgets(cost)):
             yield p.settings(part, cost, budget, depth, seed, activation=activation)

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._sweep import Sweep
-from .protocol import NetworkSettings, SineProtocol, SineSettings, k_max_searches, single_runs
+from .protocol import STARTS, NetworkSettings, SineProtocol, SineSettings, k_max_searches, single_runs
 
 LEARNED = 0.9  # the held-out R² at which a frequency counts as learned
 
@@ -65,21 +65,20 @@ def run_searches(sweep: Sweep, p: SineProtocol, hashes: dict[float, str]) -> dic
         return replace(search, k=k, target=hashes.get(k, ""))
 
     found: dict[SineSettings, R2ByK] = {search: {} for search in k_max_searches(p)}
-    rounds_left = len(p.ks) + p.refine  # a guess for the progress bar
+    singles = [at(one, one.k) for one in single_runs(p)]  # These need no search, and join the first round.
+    rounds_left = len(p.ks) + p.refine - 1  # a guess for the progress bar
     while tries := {search: k for search, r2 in found.items() if (k := next_k(r2, p))}:
         rounds_left = max(0, rounds_left - 1)
         runs = [at(search, k) for search, k in tries.items()]
-        finished = sweep.run(runs, rounds_left * sum(search.work for search in tries))
-        for search, (settings, result) in zip(tries, finished, strict=True):
+        finished = sweep.run(runs + singles, rounds_left * sum(search.work for search in tries))
+        for search, (settings, result) in zip(tries, finished, strict=False):
             found[search][settings.k] = result["r2"]
+        singles = []
 
     # At a path budget, all networks are compared at the two frequencies that bracket the ceiling's k_max.
     compared = {search.strength: bracket(r2) for search, r2 in found.items() if search.part == "ceiling"}
-    runs = [at(one, one.k) for one in single_runs(p)]
-    for search in found:
-        if search.cost == "path":
-            runs += [at(search, k) for k in compared[search.strength] if k]
-    sweep.run(runs)
+    held = [search for search in found if search.cost == "path"]
+    sweep.run([at(search, k) for search in held for k in compared[search.strength] if k])
     return found
 
 
@@ -89,7 +88,7 @@ def networks_to_save(found: dict[SineSettings, R2ByK]) -> dict[NetworkSettings, 
     for s, r2 in found.items():
         learned, _ = bracket(r2)
         k = learned or min(r2)
-        if isinstance(s, NetworkSettings) and s.part == "budget" and r2[k] is not None:  # None if it diverged
-            network = f"{s.activation}-depth{s.depth}"
+        if isinstance(s, NetworkSettings) and s.part in STARTS and r2[k] is not None:  # None if it diverged
+            network = f"{s.activation}-depth{s.depth}" + ("-folded" if s.part == "folded" else "")
             names[replace(s, k=k)] = f"{network}-{s.cost}-{s.strength:g}-k{k:g}-seed{s.seed}"
     return names

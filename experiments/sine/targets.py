@@ -3,14 +3,13 @@
 A target is sampled before any run starts, so workers get its values and never a user's file.
 """
 
-import runpy
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+
+from ..plugins import users_code, variables_of
 
 POINTS_PER_PERIOD = 16
 MIN_POINTS = 64
@@ -51,7 +50,7 @@ def load(spec: str) -> Target:
     if not path.is_file():
         raise FileNotFoundError(f"--target: there is no file {path}")
     with users_code(f"--target: {path}", path.parent):
-        function = runpy.run_path(str(path)).get(name)
+        function = variables_of(path).get(name)
     if not callable(function):
         raise ValueError(f"--target: {path} has no function {name}")
 
@@ -76,16 +75,3 @@ def checked(y: np.ndarray, x: np.ndarray, call: str) -> np.ndarray:
     if y.std() <= 1e-7 * np.abs(y).max():
         raise ValueError(f"{call} is constant, so it has no R²")
     return y
-
-
-@contextmanager
-def users_code(what: str, folder: Path) -> Iterator[None]:
-    """Code in this block can import the files in `folder`, and whatever it raises becomes one line."""
-    sys.path.insert(0, str(folder))
-    try:
-        with np.errstate(all="ignore"):
-            yield
-    except (Exception, SystemExit) as error:
-        raise ValueError(f"{what} raised {type(error).__name__}: {error}") from None
-    finally:
-        sys.path.remove(str(folder))

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 import refvarnorm as rv
+from refvarnorm.bounds import path_weights
 from refvarnorm.diagnostics import costs
 
-from ..arms import ARMS
+from ..arms import arm_named
 from ..studies import Json
 from ._search import search
 from ._splitting import Rows, Split
@@ -30,7 +31,7 @@ class Candidate(NamedTuple):
 
 def importances(net: rv.Network) -> np.ndarray:
     """For each input, the part of the path V that starts there."""
-    return rv.slope_bound(net).sum(axis=0)
+    return path_weights(net).sum(axis=0)
 
 
 def fit(split: Split, s: TableSettings, rows: Rows, strength: float, scales: np.ndarray) -> rv.Network:
@@ -39,13 +40,14 @@ def fit(split: Split, s: TableSettings, rows: Rows, strength: float, scales: np.
     Every regulariser has the same start, batches and optimiser, and every cost the same ramp.
     """
     kept = np.flatnonzero(scales)
-    start = rv.Network.random(len(kept), split.classes or 1, s.width, DEPTH, "relu", split.seed)
+    activation = s.activation or "relu"
+    start = rv.Network.random(len(kept), split.classes or 1, s.width, DEPTH, activation, split.seed)
     net = rv.train(
         start.astype("float32"),
         rows.x[:, kept] * scales[kept],
         rows.y,
-        ARMS[s.arm].objective("cross_entropy" if split.classes else "mse", strength),
-        ARMS[s.arm].optimizer(rv.AdamW(s.lr, (0.9, 0.99), schedule="cosine"), strength),
+        arm_named(s.arm).objective("cross_entropy" if split.classes else "mse", strength),
+        arm_named(s.arm).optimizer(rv.AdamW(s.lr, (0.9, 0.99), schedule="cosine"), strength),
         s.steps,
         s.batch_size,
         split.seed,
@@ -54,7 +56,7 @@ def fit(split: Split, s: TableSettings, rows: Rows, strength: float, scales: np.
     ).network
     first_layer = np.zeros((s.width, len(scales)), np.float32)
     first_layer[:, kept] = net.arrays["u1"] * scales[kept]
-    return rv.Network(net.arrays | {"u1": first_layer})
+    return rv.Network(net.arrays | {"u1": first_layer}, activation)
 
 
 def status(split: Split, net: rv.Network) -> str:
@@ -101,5 +103,7 @@ def run(split: Split, s: TableSettings) -> Json:
         net = fit(split, s, split.train, best.strength, best.scales)
     except FloatingPointError:
         return result
-    result |= split.tested(rv.forward(net, split.test.x, "numba")) | costs(net)
+    result |= split.tested(rv.forward(net, split.test.x, "numba")) | costs(
+        net, arm_named(s.arm).cost or "path"
+    )
     return result | {"status": status(split, net), "importances": split.shares(importances(net))}

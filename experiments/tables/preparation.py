@@ -10,18 +10,19 @@ import pandas as pd
 
 from refvarnorm.commands import note
 from refvarnorm.estimators import RECIPE_VERSION, reading
-from refvarnorm.network import shapes
+from refvarnorm.network import Network, shapes
 
+from ..arms import unit_strength
 from ..studies import Json, hashed
 from ._catalogue import BUNDLED, SOURCES
 from ._networks import DEPTH
 from ._table import Table
-from .protocol import FOLDS, OWN_PEERS, PACKAGES, PAPER, PEERS, TABLE_ARMS, TableProtocol
+from .protocol import FOLDS, OWN_PEERS, PACKAGES, PAPER, PEERS, TABLE_ARMS, TableProtocol, half_decades
 
 FOLDER = Path(__file__).parent.parent / "data"
 MOST_ROWS = 5000  # a larger unseen table is sampled down to so many
 FILE_FLAGS = {one.name for one in fields(reading.Options)}
-NETWORK_FLAGS = {"reweighted", "rounds", "width", "steps", "batch_size", "lr"}
+NETWORK_FLAGS = {"reweighted", "rounds", "activation", "width", "steps", "batch_size", "lr"}
 
 
 def bundled(name: str) -> Table:
@@ -85,9 +86,11 @@ def for_own_table(p: TableProtocol, given: Set[str]) -> TableProtocol:
 
     The plain network runs too under the paper's preset, or if a flag says how to train it.
     """
-    trains_network = p.preset == "paper" or bool(given & NETWORK_FLAGS) or p.grids != PAPER.grids
+    trains_network = (
+        p.preset == "paper" or bool(given & NETWORK_FLAGS) or p.grids != PAPER.grids or p.own_costs
+    )
     defaults: Json = {
-        "arms": TABLE_ARMS if trains_network else (),
+        "arms": (*TABLE_ARMS, *p.own_costs) if trains_network else (),
         "peers": OWN_PEERS,
         "irrelevant": 0,
         "side_splits": 0,
@@ -142,4 +145,9 @@ def prepared(p: TableProtocol, given: Set[str]) -> tuple[TableProtocol, dict[str
     else:
         tables = {name: bundled(name) if name in BUNDLED else unseen(name) for name in p.tables}
     described = tuple(table.described for table in tables.values())
-    return replace(fitted, described=described, recipe=RECIPE_VERSION), tables
+
+    def grid_of(cost: str) -> tuple[float, ...]:
+        start = Network.random(len(described[0].columns), 1, p.width, DEPTH)
+        return half_decades(unit_strength(cost, start) / 300)
+
+    return replace(fitted.with_own_grids(grid_of), described=described, recipe=RECIPE_VERSION), tables

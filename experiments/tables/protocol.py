@@ -9,9 +9,10 @@ from typing import NamedTuple, Self
 
 from refvarnorm.csv_reader.options import Options
 from refvarnorm.network import MAX_UNITS
+from refvarnorm.reference import ACTIVATIONS
 
 from .. import protocols, studies
-from ..arms import ARMS, neighbour
+from ..arms import ARMS, arm_named, neighbour
 from ..protocols import flag, positive, whole
 from ..studies import Json
 from ._catalogue import BUNDLED, SOURCES
@@ -81,7 +82,7 @@ class Method(NamedTuple):
     def label(self) -> str:
         if self.name in PEERS:
             return PEERS[self.name]
-        label = ARMS[self.name].label
+        label = arm_named(self.name).label
         return f"{label}, reweighted" if self.reweighted else label
 
 
@@ -104,6 +105,7 @@ class TableSettings(studies.Settings):
     split: int
     grid: str = ""  # the strengths to choose from, with spaces between them
     rounds: int = 1
+    activation: str = ""  # of a plain network, unless that is ReLU
     width: int = 0
     batch_size: int = 0
     lr: float = 0.0
@@ -122,7 +124,7 @@ class TableSettings(studies.Settings):
 
     @property
     def work(self) -> int:
-        if self.arm in ARMS:
+        if self.arm not in PEERS:
             searches = max(1, self.rounds - 1)
             fits = 1 + searches * len(self.grid.split())
             return self.steps * fits // 1000 + 1
@@ -146,6 +148,8 @@ class Described:
 class TableProtocol(Options, protocols.Protocol):
     """The whole study. `Options` says how --data is read, and docs/tables.md explains the rest."""
 
+    RESERVED = tuple(PEERS)
+
     data: str = flag(str, "FILE", "your own table, as CSV with a header row", "")
     tables: tuple[str, ...] = flag(
         str, "TABLE", "which of the preset's tables to run", BUNDLED, choices=(*BUNDLED, *SOURCES)
@@ -164,6 +168,7 @@ class TableProtocol(Options, protocols.Protocol):
     )
     mlp_splits: int = flag(whole(1, 1000), "N", "splits for other people's networks, which are slow", 3)
     rounds: int = flag(whole(2, 100), "N", "rounds of reweighting, with the unweighted first one", 3)
+    activation: str = flag(str, None, "of the plain network", "relu", choices=ACTIVATIONS)
     width: int = flag(whole(1, MAX_UNITS), "N", "of the plain network's two hidden layers", 64)
     steps: int = flag(
         whole(1), "N", "of each fit of the plain network, up to 1,000 rows; more on larger tables", 2000
@@ -182,10 +187,6 @@ class TableProtocol(Options, protocols.Protocol):
     def load(cls, stored: Json) -> Self:
         described = [Described(**one) for one in stored["described"]]
         return super().load(stored | {"described": described})
-
-    def stored(self) -> Json:
-        """A study that has no time column does not mention one."""
-        return {name: value for name, value in super().stored().items() if value or name != "time_column"}
 
     def about(self, table: str) -> Described:
         return self.described[self.tables.index(table)]
@@ -257,10 +258,12 @@ class TableProtocol(Options, protocols.Protocol):
             used.update(recipe=self.recipe)
         if name == "catboost-bagged" or (name == "boosting" and about.classes):
             used.update(revision=2)  # which has an L2 term on the leaves, or chooses one
-        if name in ARMS or name == "mlp":
+        if name not in PEERS or name == "mlp":
             steps = round(self.steps * max(1, about.rows / 1000) ** (1 / 3))
             used.update(steps=steps, width=self.width, batch_size=self.batch_size)
-        if name in ARMS:
+        if name not in PEERS:
+            if self.activation != "relu":
+                used.update(activation=self.activation)
             used.update(lr=self.lr, grid=" ".join(map(repr, self.strengths(name))))
         return TableSettings(
             arm=name,

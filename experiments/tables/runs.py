@@ -6,11 +6,10 @@ from importlib import import_module
 from importlib.metadata import version
 
 from .._sweep import Sweep
-from ..arms import ARMS
 from ..studies import Json
 from . import _networks, _peers
 from ._table import Table
-from .protocol import PACKAGES, Case, TableProtocol, TableSettings
+from .protocol import PACKAGES, PEERS, Case, TableProtocol, TableSettings
 
 
 def run(s: TableSettings, tables: dict[str, Table]) -> Json:
@@ -19,12 +18,12 @@ def run(s: TableSettings, tables: dict[str, Table]) -> Json:
     The settings are as `TableProtocol.run` gives them, and the tables as `prepared` does.
     """
     split = tables[s.table].split(s)
-    packages = [] if s.arm in ARMS else ["scikit-learn"]
+    packages = ["scikit-learn"] if s.arm in PEERS else []
     if s.arm in PACKAGES:
         import_module(PACKAGES[s.arm])  # which takes seconds, and is no part of a fit
         packages.append(PACKAGES[s.arm])
     start = time.process_time()
-    result = _networks.run(split, s) if s.arm in ARMS else _peers.run(split, s)
+    result = _peers.run(split, s) if s.arm in PEERS else _networks.run(split, s)
     result["seconds"] = round(time.process_time() - start, 3)
     return result | {package: version(package) for package in packages}
 

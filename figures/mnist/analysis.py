@@ -12,7 +12,14 @@ from itertools import product
 import numpy as np
 
 from experiments.mnist.brackets import in_effect_none, val_error
-from experiments.mnist.protocol import EVERY_ARM, PROPOSED, Cell, ImageProtocol, ImageSettings, unregularised
+from experiments.mnist.protocol import (
+    PROPOSED,
+    Cell,
+    ImageProtocol,
+    ImageSettings,
+    method_named,
+    unregularised,
+)
 from experiments.studies import Json, Run, Study, best_strength
 
 from .._statistics import Sample
@@ -35,7 +42,7 @@ def data_name(protocol: ImageProtocol) -> str:
 
 
 def label(arm: str) -> str:
-    return EVERY_ARM[arm].label
+    return method_named(arm).label
 
 
 def measure(result: Json, metric: str) -> float:

@@ -49,9 +49,9 @@ def draw(study: Study, width: float) -> dict[str, Figure]:
     return figures
 
 
-def line_style(arm: str) -> dict[str, Any]:
+def line_style(results: Results, arm: str) -> dict[str, Any]:
     """A method's label, colour and marker."""
-    marks = CONTROL_LOOKS[arm] if arm in CONTROL_LOOKS else arm_look(arm)
+    marks = CONTROL_LOOKS[arm] if arm in CONTROL_LOOKS else arm_look(arm, results.protocol.own_costs)
     return {"label": label(arm)} | marks
 
 
@@ -147,7 +147,7 @@ def tradeoff(results: Results, cost: str, width: float) -> Figure:
             V = np.exp([unmasked_mean(results.without_failures(cells, arm, one, cost)) for one in grid])
             scores = np.ma.array([results.without_failures(cells, arm, one, metric) for one in grid])
             seeds = scores.mean(axis=1)  # a row for each strength
-            (line,) = ax.plot(V, seeds.mean(axis=1), **line_style(arm))
+            (line,) = ax.plot(V, seeds.mean(axis=1), **line_style(results, arm))
             ax.vlines(V, seeds.min(axis=1), seeds.max(axis=1), color=line.get_color(), linewidth=0.6)
         ax.set(title=f"depth {depth}", xlabel=AXIS_LABELS[cost], ylabel=AXIS_LABELS[metric])
         log_axis(ax, "x")
@@ -174,7 +174,7 @@ def matched(results: Results, width: float) -> Figure:
             for row, cells in enumerate(rows.values()):
                 in_row = [by_cell[cell] for cell in cells if cell in by_cell]
                 height = row + 0.36 * i - 0.18  # the two baselines stand either side of the row's label
-                style = line_style(baseline) | {"label": f"against {label(baseline)}"}
+                style = line_style(results, baseline) | {"label": f"against {label(baseline)}"}
                 if in_row:
                     draw_interval(ax, pooled(in_row, metric), height, **style)
                 else:
@@ -229,7 +229,7 @@ def curves(results: Results, depth: int, width: float) -> Figure:
             shown = with_s if name == "s_median" else by_activation
             values = [[recorded(history, name, depth) for history in by_activation[one]] for one in shown]
             steps = by_activation[with_s[0]][0]["step"]
-            band(ax, steps, np.mean(values, axis=0).T, markersize=2, **line_style(arm))
+            band(ax, steps, np.mean(values, axis=0).T, markersize=2, **line_style(results, arm))
     for ax, name in zip(axes, CURVES, strict=True):
         ax.set_title(CURVES[name])
         if name in ON_LOG_AXES:

@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 
-from experiments.mnist.protocol import EVERY_ARM, PROPOSED, Cell
+from experiments.mnist.protocol import PROPOSED, Cell, method_named
 from experiments.studies import Study
 
 from .._comparison import Verdict, all_of
@@ -138,7 +138,7 @@ def contrast_table(results: Results, report: Report) -> None:
     del shown["val_loss"]
     rows = []
     for arm, baseline, at in product(arms, BASELINES, ("best", "matched")):
-        if EVERY_ARM[arm].cost and baseline in arms:
+        if method_named(arm).cost and baseline in arms:
             differences = results.differences(arm, baseline, at)
             effects = report.quote_each(
                 f"{arm}-{baseline}/{at}", {one: effect(differences, one) for one in shown}

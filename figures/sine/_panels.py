@@ -9,7 +9,6 @@ from matplotlib.axes import Axes
 
 from .._statistics import Sample
 from .._style import GREY, LETTER, inches_wide, log_axis
-from .analysis import ceiling
 
 K_MAX = r"$k_\mathrm{max}$"
 TICK_GAP = 0.17  # the least distance between two ticks, as a share of their axis
@@ -53,14 +52,13 @@ def draw_line(ax: Axes, xs: Sequence[float], line: Line) -> None:
     ax.plot(xs, np.exp(means), **line.style)
 
 
-def draw_ceiling(ax: Axes, budgets: Sequence[float]) -> None:
-    """ReLU's ceiling: a level line for one path budget, or a curve where the budgets are the x axis."""
-    label = "ReLU's ceiling at any depth"
-    if len(budgets) == 1:
-        ax.axhline(ceiling(budgets[0]), color="black", linestyle="--", label=label)
-    else:
-        V = np.geomspace(budgets[0], budgets[-1])
-        ax.plot(V, [ceiling(one) for one in V], "k--", label=label)
+def draw_ceiling(ax: Axes, heights: dict[float, float]) -> None:
+    """ReLU's ceiling at each path budget. For one it is a level line, and for several they are the x axis."""
+    style: dict[str, Any] = {"color": "black", "linestyle": "--", "label": "ceiling for ReLU at any depth"}
+    if len(heights) == 1:
+        ax.axhline(*heights.values(), **style)
+    elif heights:
+        ax.plot(list(heights), list(heights.values()), **style)
 
 
 def label_x_axis(ax: Axes, xs: Sequence[float], x_name: str, line_names: Sequence[str] = ()) -> None:

@@ -1,49 +1,123 @@
-"""The sentences that the sine command ends with: what was trained, what was seen, and how sure that is."""
+"""What the sine command prints: two short tables, and a few sentences on what was seen and how sure it is."""
 
+import math
 import textwrap
+from collections import defaultdict
 
-from experiments.sine.protocol import BUDGET_COSTS
+import numpy as np
 
-from .._report import named, text
+from experiments.arms import arm_named
+from experiments.sine.search import LEARNED
+
+from .._report import Number, Report, Value, named, text
 from .._statistics import MIN_SAMPLE
-from .analysis import Results
+from .analysis import Results, off_target
 
 
-def summary(results: Results) -> str:
-    """Three sentences. The line that names the picture to open comes after them."""
+def summarise(results: Results, report: Report) -> None:
+    amplitude_table(results, report)
+    overview_table(results, report)
+    sentences = [*findings(results), certainty(results)]
+    report.quote("answer", textwrap.fill(" ".join(sentences), 100, break_on_hyphens=False))
+
+
+def amplitude_table(results: Results, report: Report) -> None:
+    """What each regulariser lets through at the sweep's largest frequency. For a user's target, it is R²."""
     protocol = results.protocol
-    networks = sum(len(runs) for part, runs in results.runs.items() if part != "convex")
-    trained = (
-        f"This study trained {networks:,} networks of width {protocol.width} to fit "
-        f"{protocol.target or 'a sine'} at rising frequencies, to see whether depth raises k_max, "
-        "the largest frequency learned, when a network's cost V is held fixed."
-    )
+    k = protocol.sweep_ks[-1]
+    fits = defaultdict(list)
+    for settings, result in results.runs["sweep"]:
+        if settings.k == k and result["status"] == "ok":
+            fits[settings.arm, settings.strength, settings.depth].append(result)
+    measures = {"R²": lambda fit: fit["r2"]}
+    what = "held-out R²"
+    if not protocol.target:
+        measures = {"at k": lambda fit: fit["amplitude"], "off k": lambda fit: off_target(k, fit)}
+        what = "Fourier amplitude at k, and the largest elsewhere"
 
-    if len(protocol.depths) == 1:
-        seen = "One depth cannot show that, but the table of k_max has what it learned."
-    else:
-        additive, path = (depth_ratios(results, cost) for cost in BUDGET_COSTS)
-        seen = (
-            f"Going from {protocol.depths[0]} to {protocol.depths[-1]} hidden layers multiplied k_max "
-            f"by {additive}; and by {path}."
-        )
-
-    seeds = len(protocol.seeds)
-    if seeds < MIN_SAMPLE:
-        sure = (
-            f"These numbers come from {'one seed' if seeds == 1 else f'{seeds} seeds'}, so take them as a "
-            f"first look: intervals and verdicts need at least {MIN_SAMPLE} (add --seeds 1 2 3)."
-        )
-    else:
-        sure = f"These numbers are geometric means over {seeds} seeds, and the tables give 95% intervals."
-    return "\n\n".join(textwrap.fill(one, 100, break_on_hyphens=False) for one in (trained, seen, sure))
+    rows = []
+    for arm in protocol.arms:
+        for strength in protocol.strengths(arm):
+            row: list[Value] = [arm_named(arm).label, strength or ""]
+            for measure in measures.values():
+                for depth in protocol.depths:
+                    values = [measure(fit) for fit in fits[arm, strength, depth]]
+                    row.append(Number(np.median(values or [math.nan]), "z.3f"))
+            rows.append(row)
+    header = ["regulariser", "λ", *(f"{name}, L={depth}" for name in measures for depth in protocol.depths)]
+    title = f"Under a penalty, at k = {k:g} and depth L: the median {what}"
+    report.add_table("amplitudes", title, header, rows, left=2)
 
 
-def depth_ratios(results: Results, cost: str) -> str:
-    """As in "1.02 for ReLU, 1.22 for GELU with the path V held at 80"."""
-    ratios = [
-        f"{text(results.depth_ratio(cost, activation).estimate(interval=False))} for {named(activation)}"
-        for activation in results.protocol.activations
+def overview_table(results: Results, report: Report) -> None:
+    """k_max at each cost's smallest budget, and R² at the first frequency that the ceiling forbids there."""
+    protocol = results.protocol
+    depths = protocol.depths
+    compared = results.compared(protocol.path_budgets[0])
+    k = max(compared, default=0)
+    rows: dict[tuple, list[Value]] = defaultdict(lambda: [""] * len(header))
+    header = [f"k_max, L={depth}" for depth in depths]
+    if compared:
+        header += [f"R², L={depth}" for depth in depths]
+
+    for cost in protocol.costs:
+        V = protocol.budgets(cost)[0]
+        for activation in protocol.activations:
+            for place, depth in enumerate(depths):
+                for start, search in results.starts(cost, V, activation, depth).items():
+                    row = rows[f"{cost} {V:g}", named(activation), start]
+                    row[place] = results.k_max[search].estimate(interval=False)
+                    if cost == "path" and compared:
+                        row[len(depths) + place] = Number(results.scores(search, k).mean(), "z.3f")
+        if cost == "path" and compared:
+            ceiling = [results.ceilings()[V].estimate(), Number(compared[k], "z.3f")]
+            rows[f"path {V:g}", "ReLU", "ceiling"] = [value for value in ceiling for _ in depths]
+
+    title = f"At a fixed V: the largest frequency learned (held-out R² ≥ {LEARNED})"
+    if compared:
+        title += f", and R² at k = {k:g}"
+    cells = [[*labels, *row] for labels, row in rows.items()]
+    report.add_table("overview", title, ["V", "activation", "start", *header], cells, left=3)
+
+
+def findings(results: Results) -> list[str]:
+    """What depth did under each cost, and which activations passed ReLU's ceiling."""
+    protocol = results.protocol
+    depths = protocol.depths
+    sentences = [
+        f"The target is {protocol.target or 'sin(2πkx)'}, and the networks have width {protocol.width}."
     ]
-    budgets = " or ".join(map(text, results.protocol.budgets(cost)))
-    return f"{', '.join(ratios)} with the {cost} V held at {budgets}"
+    if len(depths) > 1:
+        for cost in protocol.costs:
+            ratios = []
+            for activation in protocol.activations:
+                ratio = results.depth_ratio(cost, activation).estimate(interval=False)
+                ratios.append(f"{text(ratio)} for {named(activation)}")
+            sentences.append(
+                f"At a fixed {cost} V, going from {depths[0]} to {depths[-1]} hidden layers multiplied k_max "
+                f"by {', '.join(ratios)}."
+            )
+
+    V = protocol.path_budgets[0]
+    if compared := results.compared(V):
+        k = max(compared)
+        passing = [
+            named(activation)
+            for activation in protocol.activations
+            if results.scores(results.better_start("path", V, activation, depths[-1]), k).min() > compared[k]
+        ]
+        sentences.append(
+            f"No ReLU network of any depth with path V = {V:g} exceeds R² = {compared[k]:.3f} at k = {k:g}. "
+            f"At depth {depths[-1]}, {' and '.join(passing) or 'no activation'} passed that ceiling."
+        )
+    return sentences
+
+
+def certainty(results: Results) -> str:
+    seeds = len(results.protocol.seeds)
+    if seeds >= MIN_SAMPLE:
+        return f"These are means over {seeds} seeds. The tables in the files have intervals and verdicts."
+    return (
+        f"This is a first look, from {'one seed' if seeds == 1 else f'{seeds} seeds'}: "
+        f"intervals and verdicts need at least {MIN_SAMPLE} (add --seeds 1 2 3)."
+    )

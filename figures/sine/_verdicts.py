@@ -6,10 +6,8 @@ from enum import Enum
 from itertools import product
 from typing import NamedTuple
 
-from experiments.sine.protocol import BUDGET_COSTS
-
 from .._comparison import Claim, Verdict, judge
-from .analysis import NO_BUDGET, Results
+from .analysis import Results
 
 SATURATION = 1.25  # Depth saturates if it multiplies k_max by less than this.
 HEADROOM = 1.25  # A budget is what limits k_max only if lifting it multiplies k_max by this much.
@@ -28,7 +26,7 @@ class Doubt(Enum):
 
     WORSE = "the deepest networks did worse than shallower ones"
     NO_HEADROOM = "they did little better with no budget"
-    UNFINISHED = "doubled steps leave room for a larger ratio"
+    ROOM = "the ceiling leaves room for a larger ratio"
 
 
 class Finding(NamedTuple):
@@ -40,7 +38,7 @@ def findings(results: Results) -> dict[tuple[str, str, Question], Finding]:
     """By cost, activation and question. A verdict that depth did not help stands only if free of doubt."""
     activations = results.protocol.activations
     claims = {}
-    for cost, activation in product(BUDGET_COSTS, activations):
+    for cost, activation in product(results.protocol.costs, activations):
         ratio = results.depth_ratio(cost, activation)
         claims[cost, activation, Question.SATURATES] = [Claim(ratio, below=math.log(SATURATION))]
         if activation == "relu":
@@ -67,13 +65,11 @@ def doubts(results: Results, cost: str, activation: str) -> Iterator[Doubt]:
     if any(results.badly_optimised(cost, budget, activation, deepest) for budget in budgets):
         yield Doubt.WORSE
 
-    at_largest_budget = results.k_max["budget", cost, budgets[-1], activation, deepest]
-    least_headroom, _ = (results.k_max[*NO_BUDGET, deepest] - at_largest_budget).mean
+    least_headroom, _ = (results.free() - results.by_depth(cost, budgets[-1], activation)[deepest]).mean
     if least_headroom < math.log(HEADROOM):
         yield Doubt.NO_HEADROOM
 
-    # Only ReLU under the path cost is run with doubled steps at the largest depth.
-    if activation == "relu" and cost == "path":
-        _, largest_ratio = results.depth_ratio(cost, activation, budgets[-1], "doubled").interval
+    if activation == "relu" and cost == "path" and results.ceilings():
+        _, largest_ratio = results.room(results.protocol.depths[0]).interval
         if largest_ratio >= math.log(SATURATION):
-            yield Doubt.UNFINISHED
+            yield Doubt.ROOM

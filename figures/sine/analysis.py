@@ -7,20 +7,26 @@ docs/experiments.md states these rules.
 
 import math
 from collections import defaultdict
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq
 
-from experiments.sine.protocol import SLOPES, NetworkSettings, SineProtocol, SineSettings
+from experiments.sine.protocol import STARTS, NetworkSettings, SineProtocol, SineSettings
 from experiments.sine.search import LEARNED, R2ByK, bracket, next_k
 from experiments.studies import Json, Run, Study
 
 from .._statistics import Sample, average
 
 SHORTFALL = 0.98  # A deep network that keeps less of a shallower one's k_max was badly optimised.
-NO_BUDGET = ("free", "additive", 0, "relu")  # the search in which nothing limits V
 AT_FIXED_K = ("sweep", "witness", "rival")  # the parts whose runs belong to no search for k_max
+
+
+def searched(r2: R2ByK, protocol: SineProtocol) -> R2ByK:
+    """Those of the runs that the search for k_max asked for. If one is missing, this raises a KeyError."""
+    tried: R2ByK = {}
+    while k := next_k(tried, protocol):
+        tried[k] = r2[k]
+    return tried
 
 
 def log_k_max_bounds(r2: R2ByK) -> tuple[float, float]:
@@ -40,20 +46,6 @@ def log_k_max_bounds(r2: R2ByK) -> tuple[float, float]:
     return crossing, crossing
 
 
-def least_path_cost(k: float) -> float:
-    """The path V below which no ReLU network of any depth learns k.
-
-    With ω = 2πk and m = 1 − 1/(4k), the paper shows that 1 − R² ≥ (m − 2V/ω²)₊²/m for every k > 1/4.
-    """
-    m = 1 - 1 / (4 * k)
-    return (2 * math.pi * k) ** 2 / 2 * (m - math.sqrt((1 - LEARNED) * m))
-
-
-def ceiling(budget: float) -> float:
-    """No ReLU network with this path V learns any frequency above the ceiling."""
-    return brentq(lambda k: least_path_cost(k) - budget, 0.25, 1 + math.sqrt(budget))
-
-
 def off_target(k: float, result: Json) -> float:
     """The largest amplitude at any frequency but k, up to the training grid's Nyquist frequency."""
     return float(np.delete(result["spectrum"], round(2 * k)).max())
@@ -64,57 +56,94 @@ def load_settings(**stored: Any) -> SineSettings:
     return NetworkSettings(**stored) if "seed" in stored else SineSettings(**stored)
 
 
+def seed_of(settings: SineSettings) -> int:
+    return getattr(settings, "seed", 0)
+
+
+class Search(NamedTuple):
+    """What a search for k_max holds fixed, apart from the seed."""
+
+    part: str
+    cost: str
+    budget: float
+    activation: str = "relu"
+    depth: int = 0
+
+
 class Results:
     """A sine study's runs, and the k_max that they show.
 
-    `k_max[part, cost, budget, activation, depth]` is log k_max, for each search that was run.
+    For each search that was run, `r2[search][seed]` has the R² at each k, and `k_max[search]` is log k_max.
     """
 
     def __init__(self, study: Study) -> None:
         self.protocol = SineProtocol.load(study.config)
         self.runs: dict[str, list[Run[SineSettings]]] = defaultdict(list)  # by part
-        searches: dict[tuple, dict[int, R2ByK]] = defaultdict(dict)  # the R² values, by seed
-        for run in study.runs(load_settings):
+        self.r2: dict[Search, dict[int, R2ByK]] = {}
+        for run in sorted(study.runs(load_settings), key=lambda run: seed_of(run.settings)):
             one = run.settings
             self.runs[one.part].append(run)
             if one.part not in AT_FIXED_K:
-                by_seed = searches[one.part, one.cost, one.strength, one.activation, one.depth]
-                by_seed.setdefault(getattr(one, "seed", 0), {})[one.k] = run.result["r2"]
+                search = Search(one.part, one.cost, one.strength, one.activation, one.depth)
+                self.r2.setdefault(search, {}).setdefault(seed_of(one), {})[one.k] = run.result["r2"]
 
-        self.k_max = {}
-        for search, by_seed in sorted(searches.items()):
-            if any(next_k(r2, self.protocol) for r2 in by_seed.values()):
-                raise LookupError("a search for k_max stops short")
-            low, high = np.transpose([log_k_max_bounds(by_seed[seed]) for seed in sorted(by_seed)])
+        self.k_max: dict[Search, Sample] = {}
+        for search, by_seed in sorted(self.r2.items()):
+            bounds = [log_k_max_bounds(searched(r2, self.protocol)) for r2 in by_seed.values()]
+            low, high = np.transpose(bounds)
             self.k_max[search] = Sample(low, high, logs=True)
 
-    def by_depth(self, *search: str | float) -> dict[float, Sample]:
-        """log k_max of a part, cost, budget and activation, at each depth that was run."""
-        return {key[-1]: logs for key, logs in self.k_max.items() if key[:-1] == search}
+    def starts(self, cost: str, budget: float, activation: str, depth: int) -> dict[str, Search]:
+        """The searches at this budget, by the name of their start."""
+        searches = {start: Search(part, cost, budget, activation, depth) for part, start in STARTS.items()}
+        return {start: search for start, search in searches.items() if search in self.k_max}
 
-    def depth_ratio(self, cost: str, activation: str, budget: float = 0, part: str = "budget") -> Sample:
-        """log ρ at one budget, or else averaged over all of the cost's."""
+    def better_start(self, cost: str, budget: float, activation: str, depth: int) -> Search:
+        """The search with the higher mean k_max."""
+        searches = self.starts(cost, budget, activation, depth).values()
+        return max(searches, key=lambda search: self.k_max[search].mean)
+
+    def by_depth(self, cost: str, budget: float, activation: str) -> dict[float, Sample]:
+        """log k_max at each depth, from the better start."""
         depths = self.protocol.depths
+        return {depth: self.k_max[self.better_start(cost, budget, activation, depth)] for depth in depths}
+
+    def depth_ratio(self, cost: str, activation: str, budget: float = 0) -> Sample:
+        """log ρ at one budget, or else averaged over all of the cost's."""
         ratios = []
         for V in [budget] if budget else self.protocol.budgets(cost):
-            by_depth = self.by_depth(part, cost, V, activation)
-            ratios.append(by_depth[depths[-1]] - by_depth[depths[0]])
+            by_depth = self.by_depth(cost, V, activation)
+            ratios.append(by_depth[max(by_depth)] - by_depth[min(by_depth)])
         return average(ratios)
 
-    def over_relus(self, cost: str, activation: str, budget: float = 0, part: str = "budget") -> Sample:
+    def over_relus(self, cost: str, activation: str, budget: float = 0) -> Sample:
         """The log of ρ divided by ReLU's."""
-        return self.depth_ratio(cost, activation, budget, part) - self.depth_ratio(cost, "relu", budget)
+        return self.depth_ratio(cost, activation, budget) - self.depth_ratio(cost, "relu", budget)
 
-    def path_budgets_run(self) -> dict[tuple[str, str], list[float]]:
-        """The path budgets of each part and activation, with the controls on slope last."""
-        found = {("budget", name): list(self.protocol.path_budgets) for name in self.protocol.activations}
-        for part, budget in self.protocol.slope_controls:
-            found.setdefault((part, SLOPES[part]), []).append(budget)
-        return found
+    def ceilings(self) -> dict[float, Sample]:
+        """log k_max of the ceiling, at each path budget."""
+        return {search.budget: logs for search, logs in self.k_max.items() if search.part == "ceiling"}
+
+    def room(self, depth: int) -> Sample:
+        """The log of the ceiling's k_max divided by ReLU's at this depth, averaged over the path budgets."""
+        return average([top - self.by_depth("path", V, "relu")[depth] for V, top in self.ceilings().items()])
+
+    def compared(self, budget: float) -> dict[float, float]:
+        """The ceiling's R² at the last k that it allows and the first that it forbids. All train at both."""
+        r2 = self.r2.get(Search("ceiling", "path", budget), {0: {}})[0]
+        return {k: r2[k] or 0.0 for k in bracket(r2) if k}
+
+    def scores(self, search: Search, k: float) -> np.ndarray:
+        """Each seed's R² at this k. It is NaN for a run that diverged."""
+        return np.array([r2[k] for r2 in self.r2[search].values()], float)
+
+    def free(self) -> Sample:
+        """log k_max of the deepest ReLU network with no budget."""
+        return self.k_max[Search("free", "additive", 0, depth=self.protocol.depths[-1])]
 
     def learned(self, cost: str) -> list[Run[SineSettings]]:
         """The runs at a budget under this cost that learned their target."""
-        runs = self.runs["budget"]
+        runs = [run for part in STARTS for run in self.runs[part]]
         return [run for run in runs if run.settings.cost == cost and (run.result["r2"] or 0) >= LEARNED]
 
     def badly_optimised(self, cost: str, budget: float, activation: str, depth: int) -> bool:
@@ -123,7 +152,7 @@ class Results:
         A deep ReLU network can copy a shallower one, so only bad optimisation can explain that.
         The other activations get the same benefit of the doubt.
         """
-        by_depth = self.by_depth("budget", cost, budget, activation)
+        by_depth = self.by_depth(cost, budget, activation)
         _, at_most = by_depth[depth].mean
         at_least = [logs.mean[0] for other, logs in by_depth.items() if other < depth]
         return any(at_most < one + math.log(SHORTFALL) for one in at_least)

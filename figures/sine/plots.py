@@ -1,22 +1,24 @@
 """The sine study's figures. Each function draws one, at a width in inches."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from itertools import cycle, product
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 
-from experiments.arms import ARMS
-from experiments.sine.protocol import BUDGET_COSTS, SLOPES, NetworkSettings, SineProtocol
+from experiments.arms import arm_named
+from experiments.sine.protocol import STARTS, SineProtocol
 from experiments.sine.targets import DENSER, midpoints, wave
 from experiments.studies import Json, Study
 
 from .._report import named
-from .._style import GREY, band, legend, log_axis, look, panels, set_title
+from .._style import GREY, arm_look, band, legend, log_axis, look, panels, set_title
 from ._panels import K_MAX, Line, draw_ceiling, draw_lines, k_max_axis, label_x_axis
-from .analysis import NO_BUDGET, Results, least_path_cost
+from .analysis import Results, Search, seed_of
 
 PALE = "#BBBBBB"
 
@@ -27,7 +29,6 @@ def draw(study: Study, width: float) -> dict[str, Figure]:
     figures = {
         "kmax": k_max_by_budget(results, width),
         "depth": k_max_by_depth(results, width),
-        "controls": controls(results, width),
         "fits": fits(results, width),
     }
     if not results.protocol.target:
@@ -39,98 +40,76 @@ def draw(study: Study, width: float) -> dict[str, Figure]:
     return figures
 
 
-def k_max_by_depth(results: Results, width: float) -> Figure:
-    """The figure to start with: k_max against depth, at each cost's smallest budget.
+def ceiling_heights(results: Results, budgets: Sequence[float]) -> dict[float, float]:
+    """The ceiling's k_max at these path budgets. A lower bound on it is no ceiling, and is left out."""
+    heights = {V: float(np.exp(logs.high[0])) for V, logs in results.ceilings().items() if V in budgets}
+    return {V: height for V, height in heights.items() if np.isfinite(height)}
 
-    With several path budgets, a third panel shows each depth ratio divided by ReLU's.
+
+def k_max_by_depth(results: Results, width: float) -> Figure:
+    """The figure to start with: k_max against depth, from the better start, at each cost's smallest budget.
+
+    A last panel has R² at the first frequency that the ceiling forbids, and so rests on no interpolation.
     """
     protocol = results.protocol
-    depths = protocol.depths
-    has_third_panel = "relu" in protocol.activations and min(len(depths), len(protocol.path_budgets)) > 1
-    figure, axes = panels(width, 1, 3 if has_third_panel else 2, 2.0)
-    budgets_run = results.path_budgets_run()
-    styles = {}
-    for i, (part, activation) in enumerate(budgets_run):
-        styles[part, activation] = look(i, label=named(activation))
-        if part in SLOPES:
-            styles[part, activation] |= {"label": f"control: {named(activation)}", "linestyle": ":"}
+    path_budget = protocol.path_budgets[0]
+    compared = results.compared(path_budget) if len(protocol.depths) > 1 else {}
+    figure, axes = panels(width, 1, len(protocol.costs) + bool(compared), 2.1)
+    styles = {name: look(i, label=named(name)) for i, name in enumerate(protocol.activations)}
 
-    for ax, cost in zip(axes[:2], BUDGET_COSTS, strict=True):
+    for ax, cost in zip(axes, protocol.costs, strict=False):
         V = protocol.budgets(cost)[0]
         lines = []
-        for (part, activation), style in styles.items():
-            depth_1 = results.by_depth("shallow", cost, V, activation)
-            lines.append(Line(style, depth_1 | results.by_depth(part, cost, V, activation)))
+        for activation, style in styles.items():
+            logs = results.by_depth(cost, V, activation)
+            if depth_1 := results.k_max.get(Search("shallow", cost, V, activation, 1)):
+                logs = {1: depth_1} | logs
+            lines.append(Line(style, logs))
         draw_lines(ax, lines, "depth", f"{cost} V held at {V:g}")
-        if cost == "path" and not protocol.target:
-            draw_ceiling(ax, [V])
-        k_max_axis([ax], f"largest frequency\nlearned, {K_MAX}")
+        if cost == "path":
+            draw_ceiling(ax, ceiling_heights(results, [V]))
+        k_max_axis([ax], f"largest frequency learned, {K_MAX}")
         if protocol.ks[-1] < ax.get_ylim()[1]:  # A line that ends flat there would look like saturation.
             ax.axhline(protocol.ks[-1], color=GREY, linewidth=0.5, zorder=3, label="highest k tried")
 
-    if has_third_panel:
-        axes[2].axhline(1, color=styles.pop(("budget", "relu"))["color"])
-        lines = []
-        for (part, activation), style in styles.items():
-            logs = {V: results.over_relus("path", activation, V, part) for V in budgets_run[part, activation]}
-            lines.append(Line(style, logs))
-        draw_lines(axes[2], lines, "path V", f"depth {depths[0]} to {depths[-1]}")
-        axes[2].set_ylabel("depth ratio ρ,\ndivided by ReLU's")
+    if compared:
+        k = max(compared)
+        for activation, style in styles.items():
+            searches = [results.better_start("path", path_budget, activation, L) for L in protocol.depths]
+            band(axes[-1], protocol.depths, [results.scores(one, k) for one in searches], **style)
+        draw_ceiling(axes[-1], {path_budget: compared[k]})
+        log_axis(axes[-1], "x", protocol.depths)
+        axes[-1].set(xlabel="depth", ylabel=f"held-out R² at k = {k:g}")
+        axes[-1].set_title(f"path V held at {path_budget:g}")
     return figure
 
 
 def k_max_by_budget(results: Results, width: float) -> Figure:
-    """A panel for each cost and activation, with a line for each depth."""
+    """A panel for each cost and activation, with a line for each depth and start."""
     protocol = results.protocol
     columns = len(protocol.activations)
-    figure, axes = panels(width, len(BUDGET_COSTS), columns, 1.55)
-    for ax, (cost, activation) in zip(axes, product(BUDGET_COSTS, protocol.activations), strict=True):
+    figure, axes = panels(width, len(protocol.costs), columns, 1.55)
+    for ax, (cost, activation) in zip(axes, product(protocol.costs, protocol.activations), strict=True):
         budgets = protocol.budgets(cost)
         lines = []
-        for i, depth in enumerate(protocol.depths):
-            logs = {V: results.k_max["budget", cost, V, activation, depth] for V in budgets}
-            lines.append(Line(look(i, label=f"depth {depth}"), logs))
+        for (i, depth), part in product(enumerate(protocol.depths), STARTS):
+            style = look(i, label=f"depth {depth}")
+            if part == "folded":
+                style |= {"label": f"depth {depth}, folded", "linestyle": ":", "markerfacecolor": "white"}
+            searches = [Search(part, cost, V, activation, depth) for V in budgets]
+            lines.append(
+                Line(style, {one.budget: results.k_max[one] for one in searches if one in results.k_max})
+            )
         draw_lines(ax, lines, f"{cost} V", f"{named(activation)}, {cost} cost")
-        if cost == "path" and not protocol.target:
-            draw_ceiling(ax, budgets)
-    k_max_axis(axes[:columns])
-    k_max_axis(axes[columns:])
-    return figure
-
-
-def controls(results: Results, width: float) -> Figure:
-    """Depth 1 against its convex optimum. Then the other controls, at each cost's largest budget."""
-    protocol = results.protocol
-    height = 1.7 if len(protocol.depths) > 1 else 2.3  # With one depth, the lines' names stand below them.
-    figure, axes = panels(width, 1, 3, height)
-
-    best = look(0, label="best possible", color=PALE, linewidth=4, markersize=5)
-    lines = []
-    for part, style in {"convex": best, "shallow": look(0, label="trained")}.items():
-        logs = {V: results.k_max[part, "path", V, "relu", 1] for V in protocol.path_budgets}
-        lines.append(Line(style, logs))
-    draw_lines(axes[0], lines, "path V", "ReLU, depth 1")
-
-    for ax, cost in zip(axes[1:], BUDGET_COSTS, strict=True):
-        V = protocol.budgets(cost)[-1]
-        searches = {"trained": ("budget", cost, V, "relu"), "2× steps": ("doubled", cost, V, "relu")}
-        searches |= {named(activation): (part, cost, V, activation) for part, activation in SLOPES.items()}
-        searches["no budget"] = NO_BUDGET
-        lines = [
-            Line(look(i, label=label), results.by_depth(*searches[label])) for i, label in enumerate(searches)
-        ]
-        draw_lines(ax, lines, "depth", f"ReLU, {cost} V = {V:g}")
-
-    if not protocol.target:
-        draw_ceiling(axes[0], protocol.path_budgets)
-        draw_ceiling(axes[2], protocol.path_budgets[-1:])
-    k_max_axis(axes[:1])
-    k_max_axis(axes[1:])
+        if cost == "path":
+            draw_ceiling(ax, ceiling_heights(results, budgets))
+    for first in range(0, len(axes), columns):
+        k_max_axis(axes[first : first + columns])
     return figure
 
 
 def fits(results: Results, width: float) -> Figure:
-    """The first seed's fits at the largest budgets, each above its spectrum."""
+    """The first seed's fits from the spread start at the largest budgets, each above its spectrum."""
     protocol = results.protocol
     columns = [("additive", protocol.activations[0])]
     columns += [("path", activation) for activation in protocol.activations[:2]]
@@ -140,7 +119,7 @@ def fits(results: Results, width: float) -> Figure:
         V = protocol.budgets(cost)[-1]
         runs: dict[tuple[float, int], Json] = {}  # the first seed's, by k and depth
         for one, result in results.runs["budget"]:
-            is_first_seed = isinstance(one, NetworkSettings) and one.seed == protocol.seeds[0]
+            is_first_seed = seed_of(one) == protocol.seeds[0]
             if is_first_seed and (one.cost, one.strength, one.activation) == (cost, V, activation):
                 runs[one.k, one.depth] = result
         k = max(k for k in protocol.ks[:3] if (k, protocol.depths[0]) in runs)
@@ -179,34 +158,14 @@ def curve_points(n: int) -> np.ndarray:
 
 
 def rescaling(results: Results, width: float) -> Figure:
-    """A network that is rescaled to an additive budget, beside one that is trained there.
-
-    The second panel shows the path V that training reaches at that budget, against the k that it learned.
-    """
+    """A network that is rescaled to an additive budget, beside one that is trained there."""
     protocol = results.protocol
-    budget = protocol.additive_budgets[0]
-    learned = [run for run in results.learned("additive") if run.settings.strength == budget]
-    learned_ks = sorted({settings.k for settings, _ in learned})
-    figure, axes = panels(width, 1, 2 if len(learned_ks) > 1 else 1, 1.6)
-
-    draw_target(axes[0], protocol.witness_k, results.runs["witness"][0].result)
+    figure, (ax,) = panels(width, 1, 1, 1.4)
+    draw_target(ax, protocol.witness_k, results.runs["witness"][0].result)
     for part, label, colour in (("witness", "rescaled", "black"), ("rival", "trained", look(3)["color"])):
         if curve := results.runs[part][0].result.get("curve"):
-            draw_curve(axes[0], curve, color=colour, linewidth=0.8, label=label)
-    set_title(axes[0], f"ReLU, depth 2, additive V = {budget:g}")
-
-    for ax in axes[1:]:
-        for i, depth in enumerate(protocol.depths):
-            runs = [run for run in learned if run.settings.depth == depth]
-            shift = 1.04 ** (i - 1)  # so that no depth hides another
-            dots = look(i, label=f"depth {depth}", linestyle="", markersize=2)
-            ax.plot([run.settings.k * shift for run in runs], [run.result["V_path"] for run in runs], **dots)
-        if not protocol.target:
-            ax.plot(learned_ks, [least_path_cost(k) for k in learned_ks], "k--", label="least for ReLU")
-        label_x_axis(ax, learned_ks, "frequency learned, k")
-        log_axis(ax, "y")
-        ax.set_ylabel("path V")
-        set_title(ax, f"trained at additive V = {budget:g}")
+            draw_curve(ax, curve, color=colour, linewidth=0.8, label=label)
+    set_title(ax, f"ReLU, depth 2, additive V = {protocol.additive_budgets[0]:g}")
     return figure
 
 
@@ -238,7 +197,7 @@ def amplitudes(results: Results, width: float) -> Figure:
 
 
 def regulariser_looks(protocol: SineProtocol) -> dict[tuple[str, float], dict[str, Any]]:
-    """The style of each regulariser and strength. Only the additive V is in colour."""
+    """The style of each regulariser and strength. Only the additive V and a user's costs are in colour."""
     looks = {}
     for arm, marker in zip(protocol.arms, cycle("*1x+23")):
         strengths = protocol.strengths(arm)
@@ -246,7 +205,9 @@ def regulariser_looks(protocol: SineProtocol) -> dict[tuple[str, float], dict[st
             if arm == "additive":
                 looks[arm, strength] = look(i, label=f"λ = {strength:g}")
             else:
-                label = f"{ARMS[arm].label} {strength:g}" if strength else ARMS[arm].label
-                colour = "black" if strength == strengths[-1] else GREY
+                label = arm_named(arm).label + (f" {strength:g}" if strength else "")
+                colour: Any = "black" if strength == strengths[-1] else GREY
+                if arm in protocol.own_costs:  # a shade of its own colour, which deepens with the strength
+                    colour = to_rgba(arm_look(arm, protocol.own_costs)["color"], (i + 1) / len(strengths))
                 looks[arm, strength] = {"label": label, "marker": marker, "color": colour, "linestyle": ":"}
     return looks

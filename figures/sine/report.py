@@ -6,29 +6,29 @@ from itertools import product
 
 import numpy as np
 
-from experiments.arms import ARMS
-from experiments.sine.protocol import BUDGET_COSTS, SLOPES
+from experiments.arms import arm_named
 from experiments.sine.search import LEARNED
-from experiments.studies import Json, Study
+from experiments.studies import Json, Study, plain
 
 from .._report import Number, Report, Value, named, text
-from .._statistics import MIN_SAMPLE, Sample, average
-from ._summary import summary
+from .._statistics import MIN_SAMPLE, average
+from ._summary import summarise
 from ._verdicts import SATURATION, Question, findings
-from .analysis import NO_BUDGET, Results, ceiling, off_target
+from .analysis import Results, Search, off_target
 
 DEPTH_RATIO = "depth ratio ρ"
 OVER_RELUS = "ρ ÷ ReLU's ρ"
 
 
 def analyse(study: Study) -> Report:
-    """Every table that the study has the runs for, its macros, and the sentences that sum it up."""
+    """Every table that the study has the runs for, its macros, and the summary that the command prints."""
     results = Results(study)
     protocol = results.protocol
     report = Report(f"{protocol.target or 'sine'}\n{protocol.steps:,} steps")
     report.quote_settings(protocol)
     report.quote("steps", Number(protocol.steps, "d"))
     report.quote("seeds", len(protocol.seeds))
+    report.data["kmax.csv"] = plain(k_max_rows(results))
     for depth in protocol.depths:
         learned = [result for settings, result in results.learned("additive") if settings.depth == depth]
         report.quote(f"pathV/{depth}", median(learned, "V_path", 2))
@@ -36,6 +36,7 @@ def analyse(study: Study) -> Report:
     sweep_table(results, report)
     controls_table(results, report)
     k_max_table(results, report)
+    r2_table(results, report)
     if not protocol.target:
         spectrum_table(results, report)
     if protocol.witness_k:
@@ -45,8 +46,23 @@ def analyse(study: Study) -> Report:
             quote_room(results, report)
         depth_ratio_table(results, report)
         verdict_table(results, report)
-    report.quote("answer", summary(results))
+    for table in report.tables:
+        table.printed = False
+    summarise(results, report)
     return report
+
+
+def k_max_rows(results: Results) -> list[Json]:
+    """A row for each search and seed. What does not apply to a search is left empty."""
+    rows = []
+    for search, logs in results.k_max.items():
+        for seed, low, high in zip(results.r2[search], logs.low, logs.high, strict=True):
+            row = search._asdict() | {"seed": seed, "k_max": np.exp(low), "bound": ""}
+            if low != high:
+                row |= {"bound": "lower"} if math.isfinite(low) else {"bound": "upper", "k_max": np.exp(high)}
+            unused = {"free": ("cost", "budget"), "convex": ("seed",), "ceiling": ("seed", "depth")}
+            rows.append(row | dict.fromkeys(unused.get(search.part, ())))
+    return rows
 
 
 def median(results: list[Json], name: str, style: int | str) -> Number:
@@ -58,7 +74,7 @@ def median(results: list[Json], name: str, style: int | str) -> Number:
 def median_scores(results: list[Json]) -> dict[str, Number]:
     """R² and both costs."""
     return {"r2": median(results, "r2", "z.2f")} | {
-        cost: median(results, f"V_{cost}", 2) for cost in BUDGET_COSTS
+        cost: median(results, f"V_{cost}", 2) for cost in ("additive", "path")
     }
 
 
@@ -73,7 +89,7 @@ def sweep_table(results: Results, report: Report) -> None:
     for (depth, arm, strength), tried in groups.items():
         sound = [result for result in tried if result["status"] == "ok"]
         values = median_scores(sound) | {"failed": len(tried) - len(sound)}
-        labels = [depth, ARMS[arm].label, strength or ""]
+        labels = [depth, arm_named(arm).label, strength or ""]
         rows.append([*labels, *report.quote_each(f"sweep/{arm}/{strength:g}/{depth}", values)])
     title = f"The λ sweep at k = {k:g}: medians over activations and seeds, without the failed runs"
     header = ["depth", "regulariser", "strength", "R²", "additive V", "path V", "failed"]
@@ -84,76 +100,90 @@ def sweep_table(results: Results, report: Report) -> None:
 def controls_table(results: Results, report: Report) -> None:
     """Each control's k_max, against that of the run which it checks."""
     protocol = results.protocol
+    depth = protocol.depths[-1]
     largest = protocol.path_budgets[-1]
-    rows = []
-
-    def add_row(key: str, label: str, search: tuple, other_label: str, other_search: tuple) -> None:
-        control = results.k_max[search]
-        row = [label, report.quote(f"control/{key}", control.estimate(interval=False)), "", "", ""]
-        if other := results.k_max.get(other_search):
-            ratio = report.quote(f"control/{key}/ratio", (control - other).estimate())
-            row[2:] = other_label, other.estimate(interval=False), ratio
-        rows.append(row)
-
-    for depth in protocol.depths:
-        relu = ("budget", "path", largest, "relu", depth)
-        label = f"no budget, depth {depth}"
-        add_row(f"free/{depth}", label, (*NO_BUDGET, depth), f"path V = {largest:g}", relu)
-
+    controls = {}
+    if "relu" in protocol.activations:
+        held = results.by_depth("path", largest, "relu")[depth]
+        controls[f"free/{depth}"] = f"no budget, depth {depth}", results.free(), f"path V = {largest:g}", held
     for V in protocol.path_budgets:
-        trained, best = ((part, "path", V, "relu", 1) for part in ("shallow", "convex"))
-        add_row(f"shallow/{V:g}", f"depth 1, path V = {V:g}", trained, "convex optimum", best)
+        trained, best = (results.k_max[Search(part, "path", V, depth=1)] for part in ("shallow", "convex"))
+        controls[f"shallow/{V:g}"] = f"depth 1, path V = {V:g}", trained, "convex optimum", best
 
-    for search in results.k_max:
-        part, cost, V, _, depth = search
-        if part == "doubled":
-            label = f"2× steps, {cost} V = {V:g}, depth {depth}"
-            add_row(f"doubled/{cost}/{depth}", label, search, "1× steps", ("budget", *search[1:]))
-
-    for (part, V), depth in product(protocol.slope_controls, protocol.depths):
-        key = f"{part}/{depth}" if largest == V else f"{part}/{depth}/{V:g}"
-        label = f"{named(SLOPES[part])}, path V = {V:g}, depth {depth}"
-        relu = ("budget", "path", V, "relu", depth)
-        add_row(key, label, (part, "path", V, SLOPES[part], depth), "ReLU", relu)
-
-    report.quote("control/doubled/gain", results.depth_ratio("path", "relu", largest, "doubled").estimate())
+    rows = []
+    for key, (label, control, other_label, other) in controls.items():
+        k_max = report.quote(f"control/{key}", control.estimate(interval=False))
+        ratio = report.quote(f"control/{key}/ratio", (control - other).estimate())
+        rows.append([label, k_max, other_label, other.estimate(interval=False), ratio])
     header = ["control", "largest k", "compared with", "its largest k", "ratio of the two"]
-    report.add_table("controls", "Controls, on ReLU unless they name another activation", header, rows)
+    report.add_table("controls", "Controls, on ReLU", header, rows)
 
 
 def k_max_table(results: Results, report: Report) -> None:
-    """k_max at every budget, activation and depth."""
+    """k_max at every budget, activation, start and depth. A macro that names no start has the better one."""
     protocol = results.protocol
-    rows = []
+    rows: dict[tuple, dict[int, Value]] = defaultdict(dict)
     notes = []
-    for cost in BUDGET_COSTS:
-        for V, activation in product(protocol.budgets(cost), protocol.activations):
-            row: list[Value] = [cost, V, named(activation)]
-            for depth in protocol.depths:
-                logs = results.k_max["budget", cost, V, activation, depth]
-                report.quote(f"kmax/{cost}/{V:g}/{activation}/{depth}", logs.estimate(interval=False))
-                k_max = logs.estimate()
+    for cost in protocol.costs:
+        for V, activation, depth in product(protocol.budgets(cost), protocol.activations, protocol.depths):
+            key = f"kmax/{cost}/{V:g}/{activation}/{depth}"
+            report.quote(key, results.by_depth(cost, V, activation)[depth].estimate(interval=False))
+            for start, search in results.starts(cost, V, activation, depth).items():
+                report.quote(f"{key}/{start}", results.k_max[search].estimate(interval=False))
+                k_max = results.k_max[search].estimate()
                 if isinstance(k_max, Number) and results.badly_optimised(cost, V, activation, depth):
                     k_max = k_max._replace(suffix="*")
                     notes = ["*: worse than a shallower network, so badly optimised. That is not saturation."]
-                row.append(k_max)
-            rows.append(row)
+                rows[cost, V, named(activation), start][depth] = k_max
 
-    if protocol.target:
-        notes.append(f"The target is {protocol.target}. The ceiling and amplitudes hold only for the sine.")
-    else:
-        for V in protocol.path_budgets:
-            k = report.quote(f"ceiling/{V:g}", Number(ceiling(V)))
-            notes.append(f"The ceiling at path V = {V:g} is {text(k)}: no ReLU network learns a higher k.")
+    for V, logs in results.ceilings().items():
+        k_max = report.quote(f"ceiling/{V:g}", logs.estimate())
+        notes.append(f"At path V = {V:g}, the ceiling for ReLU at any depth is {text(k_max)}.")
     title = f"k_max: the largest frequency learned (held-out R² ≥ {LEARNED}) at a fixed V"
-    header = ["cost", "V", "activation", *(f"depth {depth}" for depth in protocol.depths)]
-    report.add_table("kmax", title, header, rows, left=3, notes=notes)
+    header = ["cost", "V", "activation", "start", *(f"depth {depth}" for depth in protocol.depths)]
+    cells = [[*labels, *(row.get(depth, "") for depth in protocol.depths)] for labels, row in rows.items()]
+    report.add_table("kmax", title, header, cells, left=4, notes=notes)
+
+
+def r2_table(results: Results, report: Report) -> None:
+    """Held-out R² at the frequencies at which every network was trained, beside the ceiling."""
+    protocol = results.protocol
+    rows: dict[tuple, list[Value]] = defaultdict(list)
+    header = ["network", "depth", "start"]
+
+    def add(labels: tuple, key: str, value: float) -> None:
+        rows[labels].append(report.quote(key, Number(value, "z.3f")))
+
+    for V in protocol.path_budgets:
+        for k, ceiling in results.compared(V).items():
+            header.append(f"V = {V:g}, k = {k:g}")
+            key = f"r2/{V:g}/{k:g}"
+            (optimum,) = results.scores(Search("convex", "path", V, depth=1), k)
+            best_relu = optimum
+            add(("ReLU, optimum", 1, ""), f"{key}/convex", optimum)
+            for activation, depth in product(protocol.activations, protocol.depths):
+                for start, search in results.starts("path", V, activation, depth).items():
+                    scores = results.scores(search, k)
+                    name = f"{key}/{activation}/{depth}/{start}"
+                    add((named(activation), depth, start), name, scores.mean())
+                    report.quote(f"{name}/lowest", Number(scores.min(), "z.3f"))
+                    if activation == "relu":
+                        best_relu = np.nanmax([best_relu, *scores])
+            add(("ReLU, best run", "any", "any"), f"{key}/best", best_relu)
+            add(("ReLU, ceiling", "any", "any"), f"{key}/ceiling", ceiling)
+            report.quote(f"{key}/gap", Number(ceiling - best_relu, "z.3f"))
+
+    in_order = sorted(rows, key=lambda labels: not labels[0].startswith("ReLU"))
+    title = "Held-out R² at a fixed path V, as means over seeds"
+    note = "At each V, the frequencies are the last that the ceiling allows and the first that it forbids."
+    cells = [[*labels, *rows[labels]] for labels in in_order]
+    report.add_table("r2", title, header, cells, left=3, notes=[note])
 
 
 def spectrum_table(results: Results, report: Report) -> None:
     """How much of a learned fit lies at the target's frequency, and how much at any other."""
     rows = []
-    for cost in BUDGET_COSTS:
+    for cost in results.protocol.costs:
         runs = results.learned(cost)
         at_k = [result["amplitude"] for _, result in runs] or [math.nan]
         elsewhere = [off_target(settings.k, result) for settings, result in runs] or [math.nan]
@@ -186,34 +216,33 @@ def quote_room(results: Results, report: Report) -> None:
     """How much depth raises ReLU's k_max under the path cost, and the room that the ceiling leaves."""
     protocol = results.protocol
     budgets = protocol.path_budgets
-    depth_1 = average([results.k_max["shallow", "path", V, "relu", 1] for V in budgets])
-    shallowest = average([results.k_max["budget", "path", V, "relu", protocol.depths[0]] for V in budgets])
+    depth_1 = average([results.k_max[Search("shallow", "path", V, depth=1)] for V in budgets])
+    shallowest = average([results.by_depth("path", V, "relu")[protocol.depths[0]] for V in budgets])
     report.quote("room/step", (shallowest - depth_1).estimate())
     report.quote("room/gain", results.depth_ratio("path", "relu").estimate())
-    if not protocol.target:
-        limit = Sample.exact([np.log([ceiling(V) for V in budgets]).mean()], logs=True)
-        report.quote("room/ceiling", (limit - shallowest).estimate())
+    if results.ceilings():
+        report.quote("room/ceiling", results.room(protocol.depths[0]).estimate())
+        report.quote("room/left", results.room(protocol.depths[-1]).estimate())
 
 
 def depth_ratio_table(results: Results, report: Report) -> None:
     """Each activation's depth ratio at each path budget: as it is, and divided by ReLU's."""
+    protocol = results.protocol
     rows = []
-    for (part, activation), budgets in results.path_budgets_run().items():
-        for V in budgets:
-            key = f"{activation}/{V:g}"
-            own = report.quote(f"gain/{key}", results.depth_ratio("path", activation, V, part).estimate())
-            excess: Value = ""
-            if activation != "relu" and "relu" in results.protocol.activations:
-                ratio = results.over_relus("path", activation, V, part)
-                excess = report.quote(f"excess/{key}", ratio.estimate())
-            rows.append([named(activation), V, own, excess])
+    for activation, V in product(protocol.activations, protocol.path_budgets):
+        key = f"{activation}/{V:g}"
+        own = report.quote(f"gain/{key}", results.depth_ratio("path", activation, V).estimate())
+        excess: Value = ""
+        if activation != "relu" and "relu" in protocol.activations:
+            excess = report.quote(f"excess/{key}", results.over_relus("path", activation, V).estimate())
+        rows.append([named(activation), V, own, excess])
     title = f"At each path budget, {depth_ratio_in_words(results)}"
     report.add_table("gains", title, ["activation", "path V", DEPTH_RATIO, OVER_RELUS], rows, left=2)
 
 
 def depth_ratio_in_words(results: Results) -> str:
     depths = results.protocol.depths
-    return f"ρ is k_max at depth {depths[-1]} ÷ that at depth {depths[0]}"
+    return f"ρ is k_max at depth {depths[-1]} ÷ that at depth {depths[0]}, each from its better start"
 
 
 def verdict_table(results: Results, report: Report) -> None:

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from experiments.tables.protocol import ESTIMATOR, RECIPE_COSTS, TABLE_ARMS, Method
+from experiments.tables.protocol import ESTIMATOR, PEERS, RECIPE_COSTS, Method
 
 from .._comparison import Claim, Pair, Verdict, compare
 from .analysis import BOOSTING, Results
@@ -53,7 +53,7 @@ def verdicts(results: Results) -> dict[Pair[Method], Verdict]:
             return ESTIMATOR_L2
         if method.reweighted and method.name != "l2" and results.has(L2_REWEIGHTED):
             return L2_REWEIGHTED
-        return L2 if method.name in TABLE_ARMS else method
+        return method if method.name in PEERS else L2
 
     exploratory = [pair._replace(measure="clean") for pair in WITH_NOISE]
     exploratory += [Pair(one, ESTIMATOR, Method("boosting-selecting")) for one in results.main_conditions]

@@ -175,7 +175,7 @@ def strengths(results: Results, width: float) -> Figure:
             if method.name == "none":
                 ax.axhline(min(errors.values()), color=GREY, linewidth=0.7, label=method.label)
                 continue
-            style = arm_look(method.name)
+            style = arm_look(method.name, results.protocol.own_costs)
             if method.reweighted:
                 style.update(linestyle="--", markerfacecolor="white")
             ax.plot(list(errors), list(errors.values()), label=method.label, **style)

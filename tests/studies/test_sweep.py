@@ -24,7 +24,7 @@ from experiments.sine.targets import midpoints
 from experiments.studies import STUDY_FILE, Settings, read_study, write_record
 from figures import output
 from figures.__main__ import find_studies
-from figures._report import NAMES, Report
+from figures._report import Report
 from refvarnorm import _cli, datasets
 
 SINE = "--width 8 --depths 1 2 --activations relu --ks 0.5 1 --refine 0 --sweep-ks 1 --lams 1e-3".split()  # noqa: SIM905
@@ -280,7 +280,6 @@ def test_a_new_arm_is_one_entry(sweep, tmp_path, monkeypatch):
 
 
 def test_any_activation_of_the_reference_can_be_run(sweep, tmp_path, monkeypatch):
-    monkeypatch.delitem(NAMES, "steep_relu")
     sweep("mnist", tmp_path, "--activations", "steep_relu")
     assert output.analyse(read_study(tmp_path)).tables[1].rows[0][0] == "steep_relu"
 

@@ -13,7 +13,15 @@ from experiments._splits import stratified_order
 from experiments.arms import neighbour
 from experiments.mnist import _preparation, _training, brackets
 from experiments.mnist.__main__ import main as mnist_main
-from experiments.mnist.protocol import EVERY_ARM, PAPER, PAPER_NOISY, QUICK, QUICK_NOISY, Cell, ImageProtocol
+from experiments.mnist.protocol import (
+    PAPER,
+    PAPER_NOISY,
+    QUICK,
+    QUICK_NOISY,
+    Cell,
+    ImageProtocol,
+    method_named,
+)
 from experiments.studies import Run, digest, read_study
 from refvarnorm.diagnostics import scores
 
@@ -71,7 +79,7 @@ def test_the_penalty_rises_over_a_third_of_the_steps():
 
 
 def test_a_users_regulariser_is_ramped_only_if_it_asks(monkeypatch):
-    monkeypatch.setitem(EVERY_ARM, "lasso", replace(EVERY_ARM["lasso"], ramped=False))
+    monkeypatch.setitem(method_named, "lasso", replace(method_named["lasso"], ramped=False))
     assert settings("lasso", 1.0).ramp == 0
 
 

@@ -7,7 +7,7 @@ import pytest
 from support import macros
 
 from experiments.arms import ARMS
-from experiments.mnist.protocol import EVERY_ARM, PAPER, PROPOSED, Cell
+from experiments.mnist.protocol import PAPER, PROPOSED, Cell, method_named
 from experiments.studies import Study
 from figures import output
 from figures._comparison import Verdict
@@ -35,7 +35,7 @@ def study(noise=0.03, seeds=6, activations=("relu",), **arms):
         seeds=tuple(range(seeds)),
         arms=tuple(arm for arm in arms if arm in ARMS),
         controls=tuple(arm for arm in arms if arm not in ARMS),
-        grids={EVERY_ARM[arm].grid: tuple(arms[arm]) for arm in arms if EVERY_ARM[arm].grid},
+        grids={method_named(arm).grid: tuple(arms[arm]) for arm in arms if method_named(arm).grid},
     )
     rng, records = np.random.default_rng(0), []
     for cell, arm in ((cell, arm) for cell in p.cells for arm in arms):

@@ -20,7 +20,7 @@ class MadeUpSweep:
         self.k_max = k_max
         self.records = []
 
-    def run(self, runs, later):
+    def run(self, runs, later=0):
         finished = [Run(settings, self.result(settings)) for settings in runs]
         self.records += [{"settings": settings.stored(), "result": result} for settings, result in finished]
         return finished

@@ -1,55 +1,74 @@
-"""The paper's bound on what a ReLU network can fit, at frequencies where 2k need not be whole."""
+"""The ceiling on what a ReLU network can fit: it is true, and the best that the bound gives."""
 
 import numpy as np
 import pytest
-from scipy.optimize import nnls
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.optimize import minimize
+from support import ROOT
 
-from experiments.sine.search import LEARNED
-from experiments.sine.targets import midpoints, wave
-from figures.sine.analysis import ceiling, least_path_cost
+import refvarnorm as rv
+from experiments.sine.optima import ceiling, certificate, charges
+from experiments.sine.targets import midpoints, sample, wave
+from experiments.studies import read_study
 
-
-def best_r2(k, budget):
-    """The best R² of any f with N(f) ≤ 2·budget, which includes every ReLU network with that path V.
-
-    The sine is odd, so the odd part of f fits it at least as well as f does, with no larger N.
-    An odd f is a sum of ramps clip(x, −t, t), and its N is twice its coefficients' ℓ1 norm.
-    So the best fit is the nearest point of a convex hull, found as in `convex_optimum`.
-    """
-    x = midpoints(600)
-    y = wave(k, x)
-    t = x[x > 0]
-    ramps = np.clip(x[:, None], -t, t)
-    corners = budget * np.hstack([ramps, -ramps])
-    system = np.vstack([corners - y[:, None], np.ones(corners.shape[1])])
-    weights = nnls(system, np.eye(len(system))[-1], maxiter=100 * corners.shape[1])[0]
-    f = corners @ weights / weights.sum()
-    return 1 - np.mean((f - y) ** 2) / y.var()
+X = midpoints(24)
+TARGETS = {"odd": wave(1.5, X), "even": np.cos(7 * X), "neither": np.sin(9 * X**2 + 3 * X) + 1}
 
 
-@pytest.mark.parametrize(("k", "budget"), [(1, 11.5), (2, 50), (4, 210)])
-def test_the_best_fit_agrees_with_another_solver(k, budget):
-    assert best_r2(k, budget) == pytest.approx(0.9, abs=0.002)
+@given(st.integers(0, 10**6))
+def test_the_charges_are_the_librarys_bound(seed):
+    f = np.random.default_rng(seed).normal(size=len(X))
+    assert np.abs(charges(X) @ f).sum() <= rv.least_variation(X, f) * (1 + 1e-12)
+    for symmetric in (f + f[::-1], f - f[::-1]):
+        assert np.abs(charges(X) @ symmetric).sum() == pytest.approx(rv.least_variation(X, symmetric))
 
 
-@pytest.mark.parametrize("k", [0.3, 0.6, 0.75, 0.9, 1.1, 1.24, 1.26, 1.4, 2.59, 3.85])
-@pytest.mark.parametrize("share", [0.1, 0.5, 0.9])
-def test_the_bound_holds_at_any_frequency(k, share):
-    omega = 2 * np.pi * k
-    m = 1 - 1 / (4 * k)
-    budget = share * m * omega**2 / 2
-    assert 1 - best_r2(k, budget) >= (m - 2 * budget / omega**2) ** 2 / m
+@pytest.mark.parametrize("name", TARGETS)
+@pytest.mark.parametrize("budget", [2, 20])
+def test_another_solver_reaches_the_ceiling(name, budget):
+    """This solves the primal problem, with t ≥ |D f|. A ceiling that it reaches can be no lower."""
+    y = TARGETS[name]
+    D = charges(X)
+    n, m = len(y), len(D)
+    limits = np.block([[D, np.eye(m)], [-D, np.eye(m)], [np.zeros(n), -np.ones(m)]])
+    slack = np.eye(len(limits))[-1] * budget
+    fit = minimize(
+        lambda z: (np.sum((z[:n] - y) ** 2), np.pad(2 * (z[:n] - y), (0, m))),
+        np.zeros(n + m),
+        jac=True,
+        method="SLSQP",
+        constraints={"type": "ineq", "fun": lambda z: limits @ z + slack, "jac": lambda z: limits},
+        options={"ftol": 1e-12, "maxiter": 1000},
+    )
+    r2 = 1 - fit.fun / n / y.var()
+    assert r2 < 0.99 and ceiling(X, y, budget, certificate(X, y, budget)) == pytest.approx(r2, abs=1e-6)
 
 
-@pytest.mark.parametrize("budget", [80, 160, 320])
-def test_the_ceiling_is_not_learned_and_is_nearly_tight(budget):
-    k = ceiling(budget)
-    assert least_path_cost(k) == pytest.approx(budget)
-    assert best_r2(k, budget) < LEARNED < best_r2(0.95 * k, budget)
+@given(st.integers(0, 10**6), st.sampled_from([1e-4, 1e-2, 10]))
+def test_a_spoiled_certificate_only_raises_the_ceiling(seed, noise):
+    y = TARGETS["neither"]
+    z = certificate(X, y, 20)
+    spoiled = z + noise * np.random.default_rng(seed).normal(size=len(z))
+    assert ceiling(X, y, 20, z) - 1e-7 <= ceiling(X, y, 20, spoiled) <= 1
 
 
-def test_the_inequality_in_one_variable_that_the_proof_uses():
-    theta = np.linspace(1e-6, np.pi, 100_001)
-    lost_to_the_mean = 2 * np.sin(theta) ** 2 / theta
-    lost_to_the_ends = np.maximum(0, -np.sin(theta) * np.cos(theta))
-    assert (lost_to_the_mean + lost_to_the_ends).max() < 1.45 < np.pi / 2
+def test_a_budget_that_suffices_has_no_ceiling():
+    y = TARGETS["odd"]
+    budget = 1.01 * rv.least_variation(X, y)
+    assert ceiling(X, y, budget, certificate(X, y, budget)) == pytest.approx(1)
+
+
+def test_the_papers_certificates_hold_and_no_relu_run_passes_them():
+    rows = [row for row in read_study(ROOT / "paper/results/sine").rows() if row["cost"] == "path"]
+    ceilings = {(row["strength"], row["k"]): row for row in rows if row["part"] == "ceiling"}
+    for (budget, k), row in ceilings.items():
+        y = sample(wave, k).held_out
+        found = ceiling(midpoints(len(y)), y, budget, np.array(row["certificate"]))
+        assert found == pytest.approx(row["r2"], abs=1e-7)
+
+    compared = [
+        row for row in rows if row["activation"] == "relu" and (row["strength"], row["k"]) in ceilings
+    ]
+    assert len(compared) > 500
+    assert all(row["r2"] <= ceilings[row["strength"], row["k"]]["r2"] for row in compared)

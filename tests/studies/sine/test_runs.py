@@ -11,9 +11,8 @@ from support import DATA, ROOT, data, flat, network
 import refvarnorm as rv
 from experiments.sine import _runs
 from experiments.sine._rescaling import rescaled
-from experiments.sine._runs import convex_optimum
+from experiments.sine.optima import convex_optimum
 from experiments.sine.protocol import (
-    BUDGET_COSTS,
     PAPER,
     QUICK,
     SineProtocol,
@@ -23,7 +22,7 @@ from experiments.sine.protocol import (
 from experiments.sine.search import next_k, reachable
 from experiments.sine.targets import midpoints, sample, wave
 from experiments.studies import digest, read_study
-from figures.sine.analysis import ceiling, off_target
+from figures.sine.analysis import off_target
 
 SINES = {k: sample(wave, k) for k in (1.0, 4.0)}
 
@@ -38,13 +37,25 @@ def test_relu_learns_k_4_at_a_path_budget_of_320(depth, width):
     assert [result["V_path"] for result in results] == pytest.approx([320] * 3, rel=1e-5)
 
 
-@pytest.mark.parametrize(("k", "budget", "any_depth"), [(1, 31.8, 11.5), (2, 143, 50), (4, 610, 210)])
-def test_the_convex_optimum_and_the_ceiling(k, budget, any_depth):
-    """The budgets come from other solvers: for depth 1, and for the least MSE with N(f) ≤ 2V."""
+@pytest.mark.slow
+def test_the_folded_start_comes_within_a_fiftieth_of_the_ceiling():
+    """The spread start does not. The ceiling's value comes from another solver."""
+    sines = {2.0: sample(wave, 2.0)}
+    (top,) = [one for one in k_max_searches(QUICK) if one.part == "ceiling"]
+    ceiling = _runs.run(replace(top, k=2.0), sines)["r2"]
+    folded, spread = (
+        _runs.run(PAPER.settings(part, "path", 80.0, 4, 100, k=2.0), sines)["r2"]
+        for part in ("folded", "budget")
+    )
+    assert ceiling == pytest.approx(0.962, abs=5e-4) and spread < ceiling - 0.02 < folded < ceiling
+
+
+@pytest.mark.parametrize(("k", "budget"), [(1, 31.8), (2, 143), (4, 610)])
+def test_the_convex_optimum(k, budget):
+    """The budgets come from another solver."""
     y = wave(k, x := midpoints(512))
     f = convex_optimum(x, y, budget)
     assert _runs.score(k, f, y)["r2"] == pytest.approx(0.9, abs=0.002)
-    assert k <= ceiling(any_depth) < 1.1 * k
 
 
 def test_scores():
@@ -68,7 +79,7 @@ def test_the_search_climbs_and_then_bisects():
     assert reachable(QUICK) == [1, 1.5, 2, 2.5, 3, 4]
 
 
-@pytest.mark.parametrize("cost", BUDGET_COSTS)
+@pytest.mark.parametrize("cost", PAPER.costs)
 def test_a_budget_run_is_scored_on_the_denser_grid(cost):
     settings = replace(QUICK.settings("budget", cost, 30.0, 2, 0), width=8, steps=30, k=1.0)
     x, denser = midpoints(64), midpoints(256)
@@ -137,7 +148,7 @@ def test_keys_are_those_of_the_stored_runs():
     study = read_study(DATA / "results-v1" / "sine")
     p = SineProtocol.load(study.config)
     runs = [
-        *(replace(search, k=0.5) for search in k_max_searches(p)),
+        *(replace(search, k=0.5) for search in k_max_searches(p) if search.part not in ("folded", "ceiling")),
         *single_runs(p),
     ]
     assert runs and {digest(run.stored()) for run in runs} <= {digest(r["settings"]) for r in study.records}
@@ -170,8 +181,8 @@ def test_off_target_amplitude():
 def test_every_setting_is_run_once_for_each_seed():
     p, seeds = PAPER, defaultdict(list)
     for run in [*k_max_searches(p), *single_runs(p)]:
-        if run.part != "convex":
+        if run.part not in ("convex", "ceiling"):
             seeds[replace(run, seed=0)].append(run.seed)
     assert {tuple(found) for found in seeds.values()} == {p.seeds}
-    slopes = {(run.activation, run.strength, run.depth) for run in seeds if run.part in ("steep", "gentle")}
-    assert slopes == set(product(("steep_relu", "gentle_gelu"), (80, 320), (2, 4, 8)))
+    folded = {(run.activation, run.strength, run.depth) for run in seeds if run.part == "folded"}
+    assert folded == set(product(p.activations, p.path_budgets, p.depths))

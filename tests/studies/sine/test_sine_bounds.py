@@ -36,7 +36,7 @@ def test_a_bound_is_published_as_one(shallow, deep, k_max, ratio, saturates):
     assert values["kmax/additive/3/relu/8"] == k_max
     assert values["ratio/additive/relu/8"].partition(" [")[0] == ratio
     assert values["verdict/additive/relu"] == saturates
-    assert f"multiplied k_max by {ratio} for ReLU with" in " ".join(values["answer"].split())
+    assert f"multiplied k_max by {ratio} for ReLU." in " ".join(values["answer"].split())
 
 
 def test_one_seed_beyond_the_grid_makes_the_mean_a_bound():

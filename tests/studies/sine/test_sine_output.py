@@ -18,9 +18,13 @@ from refvarnorm import reference
 
 
 def k_max(settings):
-    """Depth doubles k_max under the additive cost. Under the path cost it helps all but ReLU, by a fifth."""
+    """Depth doubles k_max under the additive cost. Under the path cost it adds a fifth, or for ReLU 5%."""
     if settings.part == "free":
         return 100
+    if settings.part == "ceiling":
+        return 1.9
+    if settings.part == "folded":  # the worse start here, except for deep ReLU
+        return 1.8375 if (settings.activation, settings.depth) == ("relu", 8) else 1.6
     if settings.depth < 8:
         return 1.75
     if settings.cost == "additive":
@@ -33,38 +37,36 @@ def study(**flags):
 
 
 def sentences(study):
-    return [" ".join(one.split()) for one in analyse(study).values["answer"].split("\n\n")]
+    return " ".join(analyse(study).values["answer"].split())
 
 
-def test_a_quick_run_ends_with_four_sentences(monkeypatch, tmp_path, capsys):
+def test_a_quick_run_prints_a_page_and_writes_its_searches(monkeypatch, tmp_path, capsys):
     quick = study()
     monkeypatch.setattr(output, "draw", lambda *_: {})
     output.publish(quick, tmp_path)
     printed = capsys.readouterr().out
-    trained, seen, trust, picture = (" ".join(one.split()) for one in printed.split("\n\n")[-4:])
-    networks = sum("seed" in row for row in quick.rows())
-    assert trained.startswith(f"This study trained {networks} networks of width 128 to fit a sine")
-    assert seen == (
-        "Going from 2 to 8 hidden layers multiplied k_max by 2.00 for ReLU, 2.00 for GELU, 2.00 for SiLU "
-        "with the additive V held at 3; and by 1.00 for ReLU, 1.20 for GELU, 1.20 for SiLU with the path V "
-        "held at 80."
-    )
-    assert "from one seed" in trust
-    assert "sine-depth.png" in picture
-    assert "no verdict" not in printed
+    assert len(printed.splitlines()) <= 45 - 2  # The sweep prints two more.
+    assert "no verdict" not in printed and "sine-depth.png" in printed
+    for phrase in (
+        "additive V, going from 2 to 8 hidden layers multiplied k_max by 2.00 for ReLU, 2.00 for GELU",
+        "path V, going from 2 to 8 hidden layers multiplied k_max by 1.05 for ReLU, 1.20 for GELU",
+        "exceeds R² = 0.899 at k = 2. At depth 8, GELU and SiLU passed that ceiling.",
+        "from one seed",
+        "additive V 0.01",
+    ):
+        assert phrase in " ".join(printed.split())
+
+    lines = (tmp_path / "kmax.csv").read_text().splitlines()
+    assert lines[0] == "part,cost,budget,activation,depth,seed,k_max,bound" and len(lines) == 1 + 3 * 9 + 4
+    assert {"folded,path,80.0,relu,8,100,1.8375,", "ceiling,path,80.0,relu,,,1.9,"} < set(lines)
+    assert f"free,,,relu,8,100,{QUICK.ks[-1]},lower" in lines
 
 
 def test_the_sentences_follow_the_flags():
-    _, seen, trust = sentences(study(seeds=(1, 2), activations=("gelu",), path_budgets=(10.0, 20.0)))
-    assert seen.endswith("by 1.20 for GELU with the path V held at 10 or 20.")
-    assert "from 2 seeds" in trust
-
-    trained, seen, trust = sentences(
-        study(seeds=(1, 2, 3), depths=(8,), activations=("relu",), target="a.py:f")
-    )
-    assert "to fit a.py:f at" in trained
-    assert seen.startswith("One depth cannot show that")
-    assert trust.endswith("over 3 seeds, and the tables give 95% intervals.")
+    said = sentences(study(seeds=(1, 2), activations=("relu",), path_budgets=(10.0, 20.0)))
+    assert "path V = 10 exceeds" in said and "no activation passed" in said and "from 2 seeds" in said
+    said = sentences(study(seeds=(1, 2, 3), depths=(8,), target="a.py:f"))
+    assert "The target is a.py:f" in said and "multiplied" not in said and "means over 3 seeds" in said
 
 
 STUDIES = {
@@ -103,7 +105,7 @@ def test_no_labels_touch_or_leave_the_figure(figures):
 
 @pytest.mark.slow
 def test_every_figure_is_drawn_and_no_panel_has_a_single_x(figures):
-    assert list(figures) == ["kmax", "depth", "controls", "fits", "amplitudes", "witness"]
+    assert list(figures) == ["kmax", "depth", "fits", "amplitudes", "witness"]
     for name, figure in figures.items():
         for ax in figure.axes:
             assert len(ticks_in_view(ax.xaxis)) > 1, (name, ax.get_title())
@@ -121,6 +123,6 @@ def test_an_activation_with_no_kernel_runs_on_numpy(monkeypatch, tmp_path):
     flags = "--activations leaky --width 4 --steps 5 --depths 1 2 --ks 1 --refine 0 --arms none --jobs 1"
     sine_main([*flags.split(), "--backend", "numpy", "--out", str(tmp_path)])
     finished = read_study(tmp_path)
-    assert {row["backend"] for row in finished.rows() if row["part"] != "convex"} == {"numpy"}
+    assert {row["backend"] for row in finished.rows() if "seed" in row} == {"numpy"}
     assert {row["status"] for row in finished.rows() if row["activation"] == "leaky"} == {"ok"}
-    assert "for leaky" in sentences(finished)[1]
+    assert "for leaky" in sentences(finished)

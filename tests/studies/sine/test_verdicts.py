@@ -53,13 +53,15 @@ def test_k_max():
     assert k_max({1: 1.0, 4: None}) == "≥ 1.00"  # a diverged run shows no limit
 
 
-def sine_findings(relu, gelu, free=9.0, doubled=None, activations=("relu", "gelu"), spread=None):
+def sine_findings(relu, gelu, free=9.0, ceiling=2.3, activations=("relu", "gelu"), spread=None):
     """Each argument is k_max at depth 8; it is 2 at depth 2. `spread` is each seed's log error at depth 8."""
     protocol = replace(PAPER, depths=(2, 8), activations=activations, arms=())
     errors = spread or np.random.default_rng(0).uniform(-0.01, 0.01, len(protocol.seeds))
-    by_part = {"free": free, "doubled": doubled or relu}
+    by_part = {"free": free}
 
     def k_max(settings):
+        if settings.part == "ceiling":
+            return ceiling
         if settings.depth < 8:
             return 2
         usual = gelu if settings.activation == "gelu" else relu
@@ -103,8 +105,8 @@ def test_headroom_is_measured_from_the_largest_budget():
     assert found["path", "relu", Question.SATURATES] == (INCONCLUSIVE, (Doubt.NO_HEADROOM,))
 
 
-def test_doubled_steps_that_leave_room_are_a_doubt():
-    assert sine_findings(relu=2.2, gelu=4, doubled=2.6)["relu"] == (INCONCLUSIVE, (Doubt.UNFINISHED,))
+def test_a_ceiling_that_leaves_room_is_a_doubt():
+    assert sine_findings(relu=2.2, gelu=4, ceiling=2.6)["relu"] == (INCONCLUSIVE, (Doubt.ROOM,))
 
 
 def test_saturation_ends_at_a_quarter_more():
@@ -122,7 +124,7 @@ def test_a_primary_sine_claim_pays_for_its_family():
     """Both activations have the same ρ, whose uncorrected interval only just excludes 1.25."""
     spread = [(0.14 - value) / 10 for value in VALUES]
     assert 0.025 < Claim(Sample.exact(spread), below=0).p_value < 0.05
-    assert sine_findings(relu=2.5, gelu=2.5, doubled=2, spread=spread)["relu"] == (INCONCLUSIVE, ())
+    assert sine_findings(relu=2.5, gelu=2.5, spread=spread)["relu"] == (INCONCLUSIVE, ())
 
 
 def test_a_claim_needs_all_its_parts():
