@@ -64,7 +64,17 @@ def fit(s: ImageSettings, data: Dataset, rows: np.ndarray, **recording: Any) -> 
     x = data.x_train[rows]
     y = labels(s, data)[rows]
     return rv.train(
-        start, x, y, objective, optimizer, s.steps, s.batch_size, s.seed, lam_ramp=s.ramp, **recording
+        start,
+        x,
+        y,
+        objective,
+        optimizer,
+        s.steps,
+        s.batch_size,
+        s.seed,
+        lam_ramp=s.ramp,
+        threads=1,
+        **recording,
     )
 
 

@@ -83,6 +83,7 @@ def fit(s: NetworkSettings, x: np.ndarray, y: np.ndarray) -> rv.Network:
         lam_ramp=ramp,
         record_every=s.steps,
         backend=s.backend,
+        threads=1,
     )
     return finished.network.astype("float64")
 

@@ -53,6 +53,7 @@ def fit(split: Split, s: TableSettings, rows: Rows, strength: float, scales: np.
         split.seed,
         lam_ramp=s.steps // 3,
         record_every=s.steps,
+        threads=1,
     ).network
     first_layer = np.zeros((s.width, len(scales)), np.float32)
     first_layer[:, kept] = net.arrays["u1"] * scales[kept]

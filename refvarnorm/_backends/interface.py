@@ -18,6 +18,7 @@ class Job:
     objective: Objective
     optimizer: AdamW
     keep_zeros: bool = False
+    threads: int | None = 1  # None is as many as help
 
 
 class Stepper(Protocol):

@@ -163,6 +163,7 @@ class Fitter:
             lam_ramp=steps // 3,
             record_every=steps,
             sample_weight=self.weights[rows],
+            threads=1,
         ).network
         u = np.zeros((widths[0], self.x.shape[1]), np.float32)
         u[:, kept] = net.arrays["u1"] * scales

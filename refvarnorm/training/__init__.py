@@ -23,6 +23,7 @@ from ._schedules import Batches, learning_rates, ramped
 
 # Multiply-adds in one call to a backend. Python sees Ctrl-C only between calls.
 WORK_PER_CALL = 2_000_000_000
+MAX_THREADS = 256
 
 Row = dict[str, float]
 Monitor = Callable[[Network], Mapping[str, float] | None]
@@ -98,6 +99,7 @@ def train(
     keep_zeros: bool = False,
     progress: bool = False,
     sample_weight: ArrayLike | None = None,
+    threads: int | None = None,
 ) -> Run:
     """Minimise the objective, starting from `net`. No argument is changed.
 
@@ -137,6 +139,9 @@ def train(
         Whether to show a bar on standard error.
     sample_weight : array-like of shape (n,), optional
         Batches draw each row in proportion to its weight.
+    threads : int, optional
+        How many share each step of the Numba backend. By default, as many as help, within the cores that
+        are free and OMP_NUM_THREADS. The result has the same bits for any number.
 
     Returns
     -------
@@ -176,7 +181,9 @@ def train(
         check.integer("patience", patience, 1)
         if held_out is None:
             raise ValueError("patience needs validation=(x, y), whose loss it watches")
-    job = backends.Job(x, y, objective, optimizer, check.boolean("keep_zeros", keep_zeros))
+    if threads is not None:
+        threads = check.integer("threads", threads, 1, MAX_THREADS)
+    job = backends.Job(x, y, objective, optimizer, check.boolean("keep_zeros", keep_zeros), threads)
 
     def measure(net: Network) -> Row:
         """The costs, and the scores on the validation data."""

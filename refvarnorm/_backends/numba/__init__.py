@@ -5,6 +5,7 @@
     activations.py    the units
     objectives.py     the losses and the costs
     callbacks.py      an activation or a cost that has no kernel
+    team.py           the threads that share a step
     products.py       matrix products
     layers.py         where each layer's numbers lie in memory
     matrices.py       moving numbers between memory and vector registers

@@ -8,8 +8,8 @@ from typing import Any
 
 from ...reference import Pair
 from .jit import MIN_SCALE, inner
-from .layers import B, Layer, R
-from .matrices import STACK, lanes, load, load_stack, repeated, store, store_stack
+from .layers import Layer, R
+from .matrices import STACK, Span, lanes, line, load, load_line, load_stack, repeated, store, store_stack
 from .vectors import at_least, by_precision, erfc, exp, fma, if_positive, log1p, low_bits_as_exponent
 
 INV_SQRT_2PI = 1 / math.sqrt(2 * math.pi)
@@ -87,19 +87,18 @@ def silu(g: Any, s: Any) -> tuple[Any, Any, Any]:
     return g * gate, fma(s, g * slope, gate), g * (g * slope)
 
 
-# An activation is a pair of functions of a layer and its number of samples n.
-# Forward turns g, held in h, into h. Backward turns dh, held in d, into dg, and adds to the grad of b and r.
+# An activation is a pair of functions of a layer and a span of its samples.
+# Forward turns g, held in h, into h. Backward turns dh, held in d, into dg.
 
 
 def scaled(unit: Any) -> Pair:
     """The activation of a unit that depends on its scale s."""
 
     @inner
-    def forward(layer: Layer, n: int) -> None:
+    def forward(layer: Layer, samples: Span) -> None:
         """It keeps both slopes, so that going backward takes no exponential."""
-        set_scales(layer)
         s = repeated(layer.s, STACK)
-        for i in range(0, n, STACK):
+        for i in range(samples[0], samples[1], STACK):
             for j in range(0, s.columns, lanes(s)):
                 h, dh_dg, dh_ds = unit(load_stack(layer.h, i, j), load_stack(s, 0, j))
                 store_stack(layer.h, i, j, h)
@@ -110,8 +109,8 @@ def scaled(unit: Any) -> Pair:
 
 
 @inner
-def set_scales(layer: Layer) -> None:
-    for j in range(0, layer.s.columns, lanes(layer.s)):
+def set_scales(layer: Layer, units: Span) -> None:
+    for j in range(units[0], units[1], lanes(layer.s)):
         r = load(layer.theta, R, j)
         softplus = if_positive(r, r, 0) + log1p(exp(-abs(r)))
         sigmoid, _ = logistic(r)
@@ -120,17 +119,25 @@ def set_scales(layer: Layer) -> None:
 
 
 @inner
-def scaled_backward(layer: Layer, n: int) -> None:
+def scaled_backward(layer: Layer, samples: Span) -> None:
+    """It leaves each sample's ds in place of dh_ds."""
     d = layer.d
-    grad = layer.grad
-    for i in range(n):
+    for i in range(samples[0], samples[1]):
         for j in range(0, d.columns, lanes(d)):
             dh = load(d, i, j)
-            dg = dh * load(layer.dh_dg, i, j)
-            ds = dh * load(layer.dh_ds, i, j)
-            store(d, i, j, dg)
-            store(grad, B, j, load(grad, B, j) + dg)
-            store(grad, R, j, fma(ds, load(layer.ds_dr, 0, j), load(grad, R, j)))
+            store(d, i, j, dh * load(layer.dh_dg, i, j))
+            store(layer.dh_ds, i, j, dh * load(layer.dh_ds, i, j))
+
+
+@inner
+def add_scale_gradients(layer: Layer, n: int, units: Span) -> None:
+    """Add what the first n samples give to the grad of r."""
+    for j in range(units[0], units[1], line(layer.s)):
+        ds_dr = load_line(layer.ds_dr, 0, j)
+        total = load_line(layer.grad, R, j)
+        for i in range(n):
+            total = fma(load_line(layer.dh_ds, i, j), ds_dr, total)
+        store(layer.grad, R, j, total)
 
 
 # ReLU needs no s and keeps nothing. It multiplies by 0 or 1, where it could choose between 0 and a value.
@@ -138,23 +145,20 @@ def scaled_backward(layer: Layer, n: int) -> None:
 
 
 @inner
-def relu(layer: Layer, n: int) -> None:
+def relu(layer: Layer, samples: Span) -> None:
     h = layer.h
-    for i in range(n):
+    for i in range(samples[0], samples[1]):
         for j in range(0, h.columns, lanes(h)):
             g = load(h, i, j)
             store(h, i, j, g * if_positive(g, 1, 0))
 
 
 @inner
-def relu_backward(layer: Layer, n: int) -> None:
+def relu_backward(layer: Layer, samples: Span) -> None:
     d = layer.d
-    grad = layer.grad
-    for i in range(n):
+    for i in range(samples[0], samples[1]):
         for j in range(0, d.columns, lanes(d)):
-            dg = load(d, i, j) * if_positive(load(layer.h, i, j), 1, 0)
-            store(d, i, j, dg)
-            store(grad, B, j, load(grad, B, j) + dg)
+            store(d, i, j, load(d, i, j) * if_positive(load(layer.h, i, j), 1, 0))
 
 
 ACTIVATIONS = {"relu": Pair(relu, relu_backward), "gelu": scaled(gelu), "silu": scaled(silu)}

@@ -13,13 +13,14 @@ from ...network import Network
 from ...reference import Arrays
 from ...settings import AdamW, Objective
 from ..interface import Job
-from . import loop
+from . import loop, team
 from .callbacks import Callbacks
 from .jit import entry
 from .layers import Memory
 
 # A kernel trusts its arguments to have the types that are declared here. Arrays must be in C order.
 TABLE = types.int64[:, :, ::1]
+GRID = types.int64[:, ::1]
 INTEGERS = types.int64[::1]
 FLOATS = types.float64[::1]
 
@@ -27,7 +28,7 @@ FLOATS = types.float64[::1]
 @functools.cache
 def predict_kernel(dtype: np.dtype) -> Callable[..., Any]:
     samples = numba.from_dtype(dtype)[:, ::1]
-    return entry(loop.predict, (TABLE, INTEGERS, types.int64, samples, INTEGERS, samples))
+    return entry(loop.predict, (TABLE, GRID, types.int64, samples, INTEGERS, samples))
 
 
 @functools.cache
@@ -37,9 +38,22 @@ def advance_kernel(dtype: np.dtype) -> Callable[..., Any]:
     fields = [kinds[annotation] for annotation in loop.Settings.__annotations__.values()]
     settings = types.NamedTuple(fields, loop.Settings)
     samples = real[:, ::1]
-    batches = types.int64[:, ::1]
     log = types.float64[:, ::1]
-    signature = (TABLE, INTEGERS, settings, samples, samples, types.int64, batches, FLOATS, FLOATS, log)
+    member = types.Tuple([GRID, types.int64])
+    signature = (
+        TABLE,
+        GRID,
+        settings,
+        samples,
+        samples,
+        types.int64,
+        GRID,
+        FLOATS,
+        FLOATS,
+        log,
+        member,
+        types.int64,
+    )
     return entry(loop.advance, signature)
 
 
@@ -67,12 +81,22 @@ def kernel_settings(net: Network, job: Job, callbacks: Callbacks) -> loop.Settin
     )
 
 
+def thread_count(net: Network, job: Job) -> int:
+    """The most threads that a run may use. Python's lock leaves one for a function that has no kernel."""
+    if net.activation not in loop.ACTIVATIONS or job.objective.cost not in loop.COSTS:
+        return 1
+    return job.threads or team.usable_cores()
+
+
 class CompiledStepper:
     """The Stepper that runs in one compiled loop."""
 
     def __init__(self, net: Network, job: Job) -> None:
         self.kernel = advance_kernel(net.dtype)
-        self.memory = Memory(net, len(job.x), training=True)
+        self.parameters = sum(array.size for array in net.arrays.values())
+        self.may_shrink = job.threads is None
+        self.threads = thread_count(net, job)
+        self.memory = Memory(net, len(job.x), training=True, threads=self.threads)
         self.callbacks = Callbacks(net, job.objective, self.memory)
         self.settings = kernel_settings(net, job, self.callbacks)
         self.arrays = self.memory.arrays("theta")
@@ -83,20 +107,22 @@ class CompiledStepper:
         self.y = np.ascontiguousarray(job.y.reshape(len(job.y), -1), net.dtype)
 
     def advance(self, done: int, batches: np.ndarray, lrs: np.ndarray, lams: np.ndarray) -> np.ndarray:
-        self.log = np.empty((len(batches), 2))  # unlike the result, it has a row for a step that diverged
-        taken = self.kernel(
-            self.memory.table,
-            self.memory.words,
-            self.settings,
-            self.x,
-            self.y,
-            done,
-            np.ascontiguousarray(batches, np.int64),
-            np.ascontiguousarray(lrs, np.float64),
-            np.ascontiguousarray(lams, np.float64),
-            self.log,
-        )
-        return self.log[:taken]
+        self.log = np.empty((len(batches), 3))  # unlike the result, it has a row for a step that diverged
+        memory = self.memory
+        batches = np.ascontiguousarray(batches, np.int64)
+        lrs = np.ascontiguousarray(lrs, np.float64)
+        lams = np.ascontiguousarray(lams, np.float64)
+
+        def kernel(member: team.Team, first: int) -> int:
+            problem = memory.table, memory.words, self.settings, self.x, self.y
+            return self.kernel(*problem, done, batches, lrs, lams, self.log, member, first)
+
+        work = batches.shape[1] * self.parameters
+        size = self.threads
+        if self.may_shrink:
+            size = max(1, min(size, work // team.WORK_PER_THREAD, batches.shape[1] // team.GRAIN))
+        taken = team.advance(kernel, len(batches), work, size, self.may_shrink)
+        return self.log[:taken, :2]
 
 
 def kernel_forward(net: Network, x: np.ndarray) -> np.ndarray:
@@ -116,5 +142,5 @@ def kernel_gradient(
     stepper = CompiledStepper(net, Job(x, y, objective, AdamW(betas=(0, 0.999))))
     whole_batch = np.arange(len(x)).reshape(1, -1)
     stepper.advance(0, whole_batch, lrs=np.zeros(1), lams=np.full(1, objective.lam))
-    loss, value = stepper.log[0].tolist()
+    loss, value = stepper.log[0, :2].tolist()
     return loss, value, stepper.m

@@ -38,29 +38,29 @@ class Layer(NamedTuple):
     h: Matrix  # (BLOCK, k): first g, and then the units' values h
     d: Matrix  # as h: first dh, and then dg
     dh_dg: Matrix  # as h
-    dh_ds: Matrix  # as h
+    dh_ds: Matrix  # as h: first ∂h/∂s, and then ds
     s: Matrix  # (1, k): the scales
     ds_dr: Matrix  # as s
     p: Matrix  # (1, n): with dq, it gives ∂V/∂|w_ij| = p_i·dq_j and ∂V/∂|b_j| = dq_j. Both start at 1.
     dq: Matrix  # (1, k)
     q: Matrix  # (1, k): the cost of each unit
     zeros: Matrix  # any number of rows, all in one place
-    panel: Matrix  # the products' scratch
+    panel: Matrix  # the products' scratch, with WORD rows for each thread
 
 
 class Memory:
     """The matrices of every layer of a network, in one buffer. The kernels find them through `table`."""
 
-    def __init__(self, net: Network, samples: int, training: bool) -> None:
+    def __init__(self, net: Network, samples: int, training: bool, threads: int = 1) -> None:
         self.dtype = net.dtype
         self.used = 0  # bytes. While the layers are laid out, the `data` of a Matrix is an offset in bytes.
-        self.layers = self.lay_out(net, min(samples, BLOCK), training)
+        self.layers = self.lay_out(net, min(samples, BLOCK), training, threads)
 
         room = np.zeros(self.used + CACHE_LINE, np.uint8)
         self.buffer = room[-room.ctypes.data % CACHE_LINE :]
         self.table = np.array(self.layers, np.int64)  # indexed by the layer, the matrix and its field
         self.table[:, :, 0] += self.buffer.ctypes.data
-        self.words = np.zeros(max(BLOCK, net.n_in, *net.widths, net.n_out) + WORD, np.int64)
+        self.words = np.zeros((threads, max(BLOCK, net.n_in, *net.widths, net.n_out) + 2 * WORD), np.int64)
 
         for key, array in self.arrays("theta").items():
             array[...] = net.arrays[key]
@@ -69,11 +69,11 @@ class Memory:
                 self.view(layer.p)[...] = 1
                 self.view(layer.dq)[...] = 1
 
-    def lay_out(self, net: Network, rows: int, training: bool) -> list[Layer]:
+    def lay_out(self, net: Network, rows: int, training: bool, threads: int) -> list[Layer]:
         """A matrix that a layer never uses is left as `zeros`."""
         sizes = [net.n_in, *net.widths, net.n_out]
         zeros = self.new(1, max(sizes))._replace(down=0)
-        panel = self.new(WORD, STRIP * VECTOR_BYTES // self.dtype.itemsize)
+        panel = self.new(threads * WORD, STRIP * VECTOR_BYTES // self.dtype.itemsize)
         # Going backward needs the d of only two layers at a time, so the hidden layers take turns.
         shared_d = [self.new(rows, max(net.widths)) for _ in range(2)]
         x = self.new(rows, net.n_in)

@@ -1,6 +1,8 @@
 """The compiled training loop: forward, backward and the optimiser. The readout is the last layer.
 
 Python calls `predict` and `advance`. Their `table` and `words` are those of a `layers.Memory`.
+Every thread of the team runs the same code. It takes its share of the samples forward and backward, and then
+finds the gradient of its share of the weights from all the samples, and updates those weights.
 """
 
 import math
@@ -8,27 +10,29 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .activations import ACTIVATIONS, scaled_backward, set_scales
+from .activations import ACTIVATIONS, add_scale_gradients, scaled_backward, set_scales
 from .callbacks import activation_in_python, variation_in_python
 from .jit import inlined, inner, switch
 from .layers import BLOCK, B, Layer, R, W, read_layer, weights
 from .matrices import (
     Matrix,
+    Span,
     add_rows,
     as_matrix,
+    columns_of,
     copy_transposed,
     fill_row,
     get,
     lanes,
     load,
-    part,
     repeated,
+    rows_of,
     store,
-    top,
     transposed,
 )
 from .objectives import COSTS, LOSSES
-from .products import Scratch, product
+from .products import WORD, Scratch, product
+from .team import DIVERGED, Team, begin, meet, share, vote
 from .vectors import FLUSH_SUBNORMALS, fma, if_positive, nonzero_bits, sqrt, swap_float_mode
 
 apply_activation = switch(pair.forward for pair in ACTIVATIONS.values())
@@ -36,6 +40,7 @@ apply_activation = switch(pair.forward for pair in ACTIVATIONS.values())
 apply_activation_backward = switch([*(pair.backward for pair in ACTIVATIONS.values()), scaled_backward])
 apply_loss = switch(LOSSES.values())
 apply_cost = switch(COSTS.values())
+RELU = list(ACTIVATIONS).index("relu")
 NO_ACTIVATION_KERNEL = len(ACTIVATIONS)
 NO_COST_KERNEL = len(COSTS)
 
@@ -73,54 +78,77 @@ def gather(x: np.ndarray, rows: np.ndarray, out: Matrix) -> None:
                 store(out, i, j, get(source, row, j))
 
 
+@inner
+def own_scratch(layer: Layer, words: np.ndarray, me: int) -> Scratch:
+    return Scratch(rows_of(layer.panel, (me * WORD, (me + 1) * WORD)), words[me])
+
+
 @inlined
 def forward(
-    table: np.ndarray, words: np.ndarray, activation: int, callbacks: int, x: np.ndarray, rows: np.ndarray
+    table: np.ndarray,
+    scratch: Scratch,
+    activation: int,
+    callbacks: int,
+    x: np.ndarray,
+    rows: np.ndarray,
+    samples: Span,
 ) -> None:
-    """Take these rows of x through the network. The outputs are the readout's h."""
+    """Take this span of these rows of x through the network. The outputs are the readout's h."""
     real = x.dtype.type(0)
-    n = len(rows)
-    gather(x, rows, read_layer(table, 0, real).x)
+    gather(x, rows[samples[0] : samples[1]], rows_of(read_layer(table, 0, real).x, samples))
     for l in range(len(table)):
         layer = read_layer(table, l, real)
-        biases = repeated(layer.theta, n)
-        product(top(layer.x, n), weights(layer.theta), top(layer.h, n), biases, Scratch(layer.panel, words))
+        g = rows_of(layer.h, samples)
+        product(rows_of(layer.x, samples), weights(layer.theta), g, repeated(layer.theta, g.rows), scratch)
         if l < len(table) - 1:
             if activation == NO_ACTIVATION_KERNEL:
-                set_scales(layer)
-                activation_in_python(callbacks, l, n)
+                activation_in_python(callbacks, l, len(rows))
             else:
-                apply_activation(activation, (layer, n))
+                apply_activation(activation, (layer, samples))
 
 
 @inlined
-def backward(table: np.ndarray, words: np.ndarray, settings: Settings, n: int, accumulate: bool) -> None:
+def backward(
+    table: np.ndarray, scratch: Scratch, settings: Settings, team: Team, n: int, accumulate: bool
+) -> None:
     """From the first n rows of the readout's d, set each layer's grad, or add to it."""
+    samples = share(team, n)
     for l in range(len(table) - 1, -1, -1):
         layer = read_layer(table, l, settings.eps)
-        scratch = Scratch(layer.panel, words)
-        x = top(layer.x, n)
-        d = top(layer.d, n)
-        dw = weights(layer.grad)
-        db = part(layer.grad, B, 0, 1, d.columns)
+        is_hidden = l < len(table) - 1
+        if is_hidden:
+            apply_activation_backward(settings.activation, (layer, samples))
+        meet(team)
+        if l > 0:
+            product(rows_of(layer.d, samples), layer.u, rows_of(layer.dx, samples), layer.zeros, scratch)
+
+        d = rows_of(layer.d, (0, n))
+        units = share(team, d.columns)
+        own = columns_of(layer.grad, units)
         if not accumulate:
-            fill_row(db, 0.0)
-            fill_row(part(layer.grad, R, 0, 1, d.columns), 0.0)
-        if l < len(table) - 1:
-            apply_activation_backward(settings.activation, (layer, n))
+            fill_row(rows_of(own, (B, B + 1)), 0.0)
+            fill_row(rows_of(own, (R, R + 1)), 0.0)
+        add_rows(columns_of(d, units), rows_of(own, (B, B + 1)))
+        if is_hidden and settings.activation != RELU:
+            add_scale_gradients(layer, n, units)
+
+        inputs = share(team, layer.x.columns)
+        x = columns_of(rows_of(layer.x, (0, n)), inputs)
+        dw = rows_of(weights(layer.grad), inputs)
+        if is_hidden:
             product(transposed(x), d, dw, dw if accumulate else layer.zeros, scratch)
         else:
-            add_rows(d, db)
             # There are few outputs as a rule, so vectors are fuller along the inputs, as in du = dwᵀ.
-            product(transposed(d), x, layer.du, layer.du if accumulate else layer.zeros, scratch)
-            copy_transposed(layer.du, dw)
-        if l > 0:
-            product(d, layer.u, top(layer.dx, n), layer.zeros, scratch)
+            du = columns_of(layer.du, inputs)
+            product(transposed(d), x, du, du if accumulate else layer.zeros, scratch)
+            copy_transposed(du, dw)
 
 
 @inner
-def adamw(layer: Layer, settings: Settings, price: float, lr: float, t: int) -> bool:
-    """Take step t along grad + price·∂V/∂θ, in one pass. Returns whether θ and v are still finite."""
+def adamw(
+    layer: Layer, settings: Settings, price: float, lr: float, t: int, rows: Span, columns: Span
+) -> bool:
+    """Take step t along grad + price·∂V/∂θ, for this part of θ. Returns whether θ and v are still finite."""
     theta = layer.theta
     beta1 = settings.beta1
     beta2 = settings.beta2
@@ -129,7 +157,7 @@ def adamw(layer: Layer, settings: Settings, price: float, lr: float, t: int) -> 
     rate = lr * correction / (1 - beta1 ** float(t))
     floor = settings.adam_eps * correction
     flaws = load(layer.zeros, 0, 0)
-    for i in range(theta.rows):
+    for i in range(rows[0], rows[1]):
         charge = price  # the gradient of the penalty is charge·dq·sign
         l2 = settings.l2
         shrink = 1 - lr * settings.decay
@@ -138,7 +166,7 @@ def adamw(layer: Layer, settings: Settings, price: float, lr: float, t: int) -> 
             shrink = 1.0
         elif i >= W:
             charge = price * get(layer.p, 0, i - W)
-        for j in range(0, theta.columns, lanes(theta)):
+        for j in range(columns[0], columns[1], lanes(theta)):
             z = load(theta, i, j)
             d = fma(l2, z, load(layer.grad, i, j))
             if charge:
@@ -155,18 +183,54 @@ def adamw(layer: Layer, settings: Settings, price: float, lr: float, t: int) -> 
     return not nonzero_bits(flaws)
 
 
+@inlined
+def update(table: np.ndarray, settings: Settings, team: Team, price: float, lr: float, t: int) -> bool:
+    """Update the parameters whose gradient this thread found. Returns whether they are still finite."""
+    is_finite = True
+    for l in range(len(table)):
+        layer = read_layer(table, l, settings.eps)
+        units = layer.theta.columns
+        first, end = share(team, layer.x.columns)
+        is_finite &= adamw(layer, settings, price, lr, t, (np.int64(0), np.int64(W)), share(team, units))
+        is_finite &= adamw(layer, settings, price, lr, t, (W + first, W + end), (np.int64(0), units))
+    return is_finite
+
+
+@inlined
+def prepare(table: np.ndarray, settings: Settings, team: Team, needs_cost: bool) -> float:
+    """Compute all that follows from the weights alone. Returns V, or 0 if it is not needed."""
+    for l in range(len(table)):
+        layer = read_layer(table, l, settings.eps)
+        units = share(team, layer.theta.columns)
+        if l > 0:
+            copy_transposed(columns_of(weights(layer.theta), units), rows_of(layer.u, units))
+        if l < len(table) - 1 and settings.activation != RELU:
+            set_scales(layer, units)
+    if not needs_cost:
+        meet(team)
+        return 0.0
+    if settings.cost == NO_COST_KERNEL:
+        return variation_in_python(settings.callbacks, 0, 0)
+    return apply_cost(settings.cost, (table, settings.eps, team))
+
+
 def predict(
     table: np.ndarray, words: np.ndarray, activation: int, x: np.ndarray, rows: np.ndarray, out: np.ndarray
 ) -> None:
     """Write the outputs for these rows of x into `out`."""
     callers_mode = swap_float_mode(np.uint32(FLUSH_SUBNORMALS))
-    f = read_layer(table, len(table) - 1, x.dtype.type(0)).h
+    real = x.dtype.type(0)
+    first = np.int64(0)
+    for l in range(len(table) - 1):
+        layer = read_layer(table, l, real)
+        set_scales(layer, (first, layer.s.columns))
+    readout = read_layer(table, len(table) - 1, real)
     for start in range(0, len(rows), BLOCK):
         block = rows[start : start + BLOCK]
-        forward(table, words, activation, 0, x, block)
+        forward(table, own_scratch(readout, words, first), activation, first, x, block, (first, len(block)))
         for i in range(len(block)):
-            for k in range(f.columns):
-                out[start + i, k] = get(f, i, k)
+            for k in range(readout.h.columns):
+                out[start + i, k] = get(readout.h, i, k)
     swap_float_mode(callers_mode)
 
 
@@ -181,47 +245,48 @@ def advance(
     lrs: np.ndarray,
     lams: np.ndarray,
     log: np.ndarray,
+    team: Team,
+    step: int,
 ) -> int:
-    """Take a step for each batch, and log its loss and objective. Returns how many steps stayed finite."""
-    callers_mode = swap_float_mode(np.uint32(FLUSH_SUBNORMALS))
-    readout = read_layer(table, len(table) - 1, settings.eps)
-    batch_size = batches.shape[1]
-    step = 0
-    while step < len(batches):
-        for l in range(1, len(table)):
-            layer = read_layer(table, l, settings.eps)
-            copy_transposed(weights(layer.theta), layer.u)
+    """Take a step for each batch from `step` on, until the team votes to stop. Returns the next to take.
 
+    A step's row of the log has its loss, its objective, and its price: what one more of V adds to that.
+    """
+    if not begin(team):
+        return step
+    callers_mode = swap_float_mode(np.uint32(FLUSH_SUBNORMALS))
+    _, me = team
+    readout = read_layer(table, len(table) - 1, settings.eps)
+    scratch = own_scratch(readout, words, me)
+    batch_size = batches.shape[1]
+    reasons_to_stop = 0
+    while step < len(batches) and not reasons_to_stop:
         lam = lams[step]
-        V = 0.0
-        if lam or settings.budget:
-            if settings.cost == NO_COST_KERNEL:
-                V = variation_in_python(settings.callbacks, 0, 0)
-            else:
-                V = apply_cost(settings.cost, (table, settings.eps))
+        V = prepare(table, settings, team, lam != 0 or settings.budget != 0)
         c = settings.budget / V if settings.budget else 1.0  # the factor on the outputs
 
         loss = 0.0
-        price = lam  # what one more unit of V adds to the objective
+        price = lam
         for start in range(0, batch_size, BLOCK):
             rows = batches[step][start : start + BLOCK]
-            forward(table, words, settings.activation, settings.callbacks, x, rows)
-            loss += apply_loss(settings.loss, (readout.h, y, rows, c, batch_size, readout.d))
-            if settings.budget:
-                for i in range(len(rows)):
-                    for k in range(readout.h.columns):
-                        price -= get(readout.h, i, k) * get(readout.d, i, k) / V
-            backward(table, words, settings, len(rows), start > 0)
-        objective = loss + lam * V
-        log[step, 0] = loss
-        log[step, 1] = objective
+            if start > 0:  # The last block's values must not change while a thread is reading them.
+                meet(team)
+            forward(table, scratch, settings.activation, settings.callbacks, x, rows, share(team, len(rows)))
+            meet(team)
+            if me == 0:  # These sums run over all the samples in order.
+                loss += apply_loss(settings.loss, (readout.h, y, rows, c, batch_size, readout.d))
+                if settings.budget:
+                    for i in range(len(rows)):
+                        for k in range(readout.h.columns):
+                            price -= get(readout.h, i, k) * get(readout.d, i, k) / V
+                log[step, 0] = loss
+                log[step, 1] = loss + lam * V
+                log[step, 2] = price
+            backward(table, scratch, settings, team, len(rows), start > 0)
 
-        finite = math.isfinite(x.dtype.type(objective))
-        for l in range(len(table)):
-            layer = read_layer(table, l, settings.eps)
-            finite &= adamw(layer, settings, price, lrs[step], done + step + 1)
-        if not finite:
-            break
-        step += 1
+        is_finite = update(table, settings, team, log[step, 2], lrs[step], done + step + 1)
+        reasons_to_stop = vote(team, is_finite and math.isfinite(x.dtype.type(log[step, 1])))
+        if not reasons_to_stop & DIVERGED:
+            step += 1
     swap_float_mode(callers_mode)
     return step

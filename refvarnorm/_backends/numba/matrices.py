@@ -16,6 +16,8 @@ from .vectors import Vector, broadcast, i64, shuffle
 CACHE_LINE = 64  # bytes
 STACK = VECTOR_BYTES // 16  # rows that `load_stack` takes at once
 
+Span = tuple[int, int]  # the first of some rows or columns, and the one after the last
+
 
 class Matrix(NamedTuple):
     """Entry (i, j) is data[i·down + j·across]. A vector runs along a row, and needs across = 1."""
@@ -102,8 +104,13 @@ def pinned(typing: Any, z: Any) -> Any:
 
 
 @inner
-def top(z: Matrix, rows: int) -> Matrix:
-    return Matrix(z.data, rows, z.columns, z.down, z.across)
+def rows_of(z: Matrix, span: Span) -> Matrix:
+    return part(z, span[0], 0, span[1] - span[0], z.columns)
+
+
+@inner
+def columns_of(z: Matrix, span: Span) -> Matrix:
+    return part(z, 0, span[0], z.rows, span[1] - span[0])
 
 
 @inner
@@ -128,6 +135,12 @@ def lanes(typing: Any, z: Any) -> Any:
         return i64(Vector(dtype_of(z)).count)
 
     return types.intp(z), generate
+
+
+@inner
+def line(z: Matrix) -> int:
+    """How many entries of z one cache line holds."""
+    return lanes(z) * (CACHE_LINE // VECTOR_BYTES)
 
 
 @intrinsic
@@ -159,6 +172,7 @@ def loader(registers: int) -> Any:
 
 
 load = loader(1)
+load_line = loader(CACHE_LINE // VECTOR_BYTES)
 
 
 @intrinsic
@@ -232,10 +246,10 @@ def fill_row(z: Matrix, value: float) -> None:
 @inner
 def add_rows(z: Matrix, out: Matrix) -> None:
     """Add each row of z, in order, to the first row of `out`."""
-    for j in range(0, z.columns, lanes(z)):
-        total = load(out, 0, j)
+    for j in range(0, z.columns, line(z)):
+        total = load_line(out, 0, j)
         for i in range(z.rows):
-            total = total + load(z, i, j)
+            total = total + load_line(z, i, j)
         store(out, 0, j, total)
 
 

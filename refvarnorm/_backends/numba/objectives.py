@@ -8,7 +8,8 @@ import numpy as np
 from .activations import exp_negative
 from .jit import inner
 from .layers import B, Layer, R, W, read_layer
-from .matrices import Matrix, add_rows, fill_row, get, lanes, load, store
+from .matrices import Matrix, add_rows, columns_of, fill_row, get, lanes, load, store
+from .team import Team, meet, share
 from .vectors import first_lanes, fma, if_positive, sqrt
 
 # A loss is a mean over a batch of n samples, and is taken of c·f, where the factor c serves a budget.
@@ -61,18 +62,20 @@ LOSSES = {"mse": mse, "cross_entropy": cross_entropy}
 
 
 # A cost returns V, and sets each layer's sign, p and dq. If eps is not 0, |z| stands for √(z² + eps).
+# Each thread does its share of every layer's units, and they meet wherever one needs another's.
 
 
 @inner
-def unit_costs(layer: Layer, eps: Any) -> float:
-    """Set q = |b| + p·|w|, and each parameter's sign from the same square root. Returns the sum of q."""
+def unit_costs(layer: Layer, eps: Any, team: Team) -> None:
+    """Set q = |b| + p·|w|, and each parameter's sign from the same square root."""
+    units = share(team, layer.q.columns)
     q = layer.q
-    fill_row(q, 0.0)
+    fill_row(columns_of(q, units), 0.0)
     for i in range(layer.theta.rows):
         if i == R:  # the scales cost nothing
             continue
         weight = 1.0 if i == B else get(layer.p, 0, i - W)
-        for j in range(0, q.columns, lanes(q)):
+        for j in range(units[0], units[1], lanes(q)):
             z = load(layer.theta, i, j)
             if eps:
                 magnitude = sqrt(fma(z, z, eps))
@@ -82,57 +85,73 @@ def unit_costs(layer: Layer, eps: Any) -> float:
                 sign = if_positive(z, 1, if_positive(-z, -1, 0))
             store(layer.sign, i, j, sign)
             store(q, 0, j, fma(weight, magnitude, load(q, 0, j)))
+
+
+@inner
+def total_cost(layer: Layer) -> float:
     total = 0.0
-    for j in range(q.columns):
-        total += get(q, 0, j)
+    for j in range(layer.q.columns):
+        total += get(layer.q, 0, j)
     return total
 
 
 @inner
-def pass_down(above: Layer, eps: Any, dq: Matrix) -> None:
+def pass_down(above: Layer, eps: Any, dq: Matrix, team: Team) -> None:
     """Set dq = above.dq·|above.u|, which is what one more of each unit's cost adds to V."""
-    fill_row(dq, 0.0)
+    units = share(team, dq.columns)
+    fill_row(columns_of(dq, units), 0.0)
     for i in range(above.u.rows):
         weight = get(above.dq, 0, i)
-        for j in range(0, dq.columns, lanes(dq)):
+        for j in range(units[0], units[1], lanes(dq)):
             z = load(above.u, i, j)
             magnitude = sqrt(fma(z, z, eps)) if eps else abs(z)
             store(dq, 0, j, fma(weight, magnitude, load(dq, 0, j)))
 
 
 @inner
-def additive(table: np.ndarray, eps: Any) -> float:
+def additive(table: np.ndarray, eps: Any, team: Team) -> float:
     depth = len(table) - 1
     readout = read_layer(table, depth, eps)
-    fill_row(readout.p, 1.0)
+    units = share(team, readout.p.columns)
+    p = columns_of(readout.p, units)
+    fill_row(p, 1.0)
     for l in range(depth):
         layer = read_layer(table, l, eps)
-        unit_costs(layer, eps)
-        add_rows(layer.q, readout.p)
-        pass_down(readout, eps, layer.dq)
-    return unit_costs(readout, eps)
+        unit_costs(layer, eps, team)
+        add_rows(columns_of(layer.q, units), p)
+    meet(team)
+    for l in range(depth):
+        pass_down(readout, eps, read_layer(table, l, eps).dq, team)
+    unit_costs(readout, eps, team)
+    meet(team)
+    return total_cost(readout)
 
 
 @inner
-def path(table: np.ndarray, eps: Any) -> float:
-    V = unit_costs(read_layer(table, 0, eps), eps)
-    for l in range(1, len(table)):
-        below = read_layer(table, l - 1, eps)
+def path(table: np.ndarray, eps: Any, team: Team) -> float:
+    for l in range(len(table)):
         layer = read_layer(table, l, eps)
-        fill_row(layer.p, 0.0)
-        add_rows(below.q, layer.p)
-        V = unit_costs(layer, eps)
+        unit_costs(layer, eps, team)
+        if l < len(table) - 1:
+            units = share(team, layer.q.columns)
+            p = columns_of(read_layer(table, l + 1, eps).p, units)
+            fill_row(p, 0.0)
+            add_rows(columns_of(layer.q, units), p)
+        meet(team)
     for l in range(len(table) - 1, 0, -1):
-        below = read_layer(table, l - 1, eps)
-        pass_down(read_layer(table, l, eps), eps, below.dq)
-    return V
+        pass_down(read_layer(table, l, eps), eps, read_layer(table, l - 1, eps).dq, team)
+        meet(team)
+    return total_cost(read_layer(table, len(table) - 1, eps))
 
 
 @inner
-def lasso(table: np.ndarray, eps: Any) -> float:
+def lasso(table: np.ndarray, eps: Any, team: Team) -> float:
     V = 0.0
     for l in range(len(table)):
-        V += unit_costs(read_layer(table, l, eps), eps)
+        layer = read_layer(table, l, eps)
+        unit_costs(layer, eps, team)
+        meet(team)
+        V += total_cost(layer)
     return V
 
 

@@ -86,7 +86,7 @@ def tile(height: int, registers: int) -> Any:
 
 # A processor needs about eight sums in progress to keep its multipliers busy.
 wide_tile = tile(6, WIDE)
-low_tile = tile(2, WIDE)
+low_tile = tile(4, WIDE)
 half_tile = tile(6, 2)
 narrow_tile = tile(8, 1)
 
@@ -98,9 +98,11 @@ def dense_route(a: Matrix, b: Matrix, c: Matrix, start: Matrix, j: int) -> None:
         registers_left = (c.columns - j + lanes(c) - 1) // lanes(c)
         if registers_left >= WIDE:
             whole = c.rows - c.rows % 6
+            if c.rows % 6 in (1, 2) and whole:  # two tiles of four rows waste less than six and then four
+                whole -= 6
             for i in range(0, whole, 6):
                 wide_tile(a, b, c, start, i, j)
-            for i in range(whole, c.rows, 2):
+            for i in range(whole, c.rows, 4):
                 low_tile(a, b, c, start, i, j)
             j += WIDE * lanes(c)
         elif registers_left >= 2:
@@ -206,6 +208,8 @@ def sparse_registers(a: Matrix, c: Matrix) -> int:
 @inner
 def product(a: Matrix, b: Matrix, c: Matrix, start: Matrix, scratch: Scratch) -> None:
     """The first columns of c take the sparse route, if that pays, and the rest take the dense one."""
+    if c.rows == 0 or c.columns == 0:  # as for a thread that has no share
+        return
     sparse_columns = sparse_registers(a, c) * lanes(c)
     run = WORD if sparse_columns else DEPTH
     for k in range(0, b.rows, run):
