@@ -14,6 +14,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import joblib
 import numpy as np
 
 import refvarnorm as rv
@@ -53,11 +54,12 @@ class Problem:
         return weights
 
 
-def ours(p: Problem) -> Trainer:
-    """A whole call of rv.train, with its checks, its shuffling and its history."""
+def ours(p: Problem, threads: int | None = None) -> Trainer:
+    """A whole call of rv.train, with its checks and shuffling, and a history as dense as a default run's."""
 
     def run(steps: int) -> Arrays:
-        return rv.train(p.net, p.x, p.y, p.objective, rv.AdamW(LR), steps, p.batch).network.arrays
+        problem = p.net, p.x, p.y, p.objective, rv.AdamW(LR)
+        return rv.train(*problem, steps, p.batch, record_every=100, threads=threads).network.arrays
 
     return run
 
@@ -157,7 +159,7 @@ def torch_compiled(p: Problem) -> Trainer:
     import torch
     import torch.nn.functional as F
 
-    torch.set_num_threads(1)
+    torch.set_num_threads(joblib.cpu_count())
     x = torch.tensor(p.x)
     y = torch.tensor(p.y)
     batches = torch.tensor(p.batches())

@@ -294,7 +294,8 @@ def _checked_arrays(arrays: Mapping[str, Any]) -> Arrays:
 
     all_float32 = all(array.dtype.type is np.float32 for array in given.values())
     dtype = np.float32 if all_float32 else np.float64
-    return {key: check.finite(f"arrays[{key!r}]", given[key], dtype).copy() for key in expected}
+    clean = {key: check.finite(f"arrays[{key!r}]", given[key], dtype) for key in expected}
+    return {key: z.copy() if np.may_share_memory(z, given[key]) else z for key, z in clean.items()}
 
 
 def _matrix(given: Arrays, key: str) -> np.ndarray:

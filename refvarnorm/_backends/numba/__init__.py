@@ -5,7 +5,8 @@
     activations.py    the units
     objectives.py     the losses and the costs
     callbacks.py      an activation or a cost that has no kernel
-    team.py           the threads that share a step
+    threads.py        starting threads, and choosing how many
+    team.py           how they share a step, and wait for each other
     products.py       matrix products
     layers.py         where each layer's numbers lie in memory
     matrices.py       moving numbers between memory and vector registers

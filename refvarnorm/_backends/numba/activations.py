@@ -8,7 +8,7 @@ from typing import Any
 
 from ...reference import Pair
 from .jit import MIN_SCALE, inner
-from .layers import Layer, R
+from .layers import B, Layer, R
 from .matrices import STACK, Span, lanes, line, load, load_line, load_stack, repeated, store, store_stack
 from .vectors import at_least, by_precision, erfc, exp, fma, if_positive, log1p, low_bits_as_exponent
 
@@ -130,14 +130,18 @@ def scaled_backward(layer: Layer, samples: Span) -> None:
 
 
 @inner
-def add_scale_gradients(layer: Layer, n: int, units: Span) -> None:
-    """Add what the first n samples give to the grad of r."""
-    for j in range(units[0], units[1], line(layer.s)):
+def unit_gradients(layer: Layer, n: int, units: Span, has_scales: bool) -> None:
+    """Add what the first n samples give to the grad of these units' b and r."""
+    for j in range(units[0], units[1], line(layer.d)):
+        db = load_line(layer.grad, B, j)
+        dr = load_line(layer.grad, R, j)
         ds_dr = load_line(layer.ds_dr, 0, j)
-        total = load_line(layer.grad, R, j)
         for i in range(n):
-            total = fma(load_line(layer.dh_ds, i, j), ds_dr, total)
-        store(layer.grad, R, j, total)
+            db = db + load_line(layer.d, i, j)
+            if has_scales:
+                dr = fma(load_line(layer.dh_ds, i, j), ds_dr, dr)
+        store(layer.grad, B, j, db)
+        store(layer.grad, R, j, dr)
 
 
 # ReLU needs no s and keeps nothing. It multiplies by 0 or 1, where it could choose between 0 and a value.

@@ -13,10 +13,12 @@ from ...network import Network
 from ...reference import Arrays
 from ...settings import AdamW, Objective
 from ..interface import Job
-from . import loop, team
+from . import loop
 from .callbacks import Callbacks
 from .jit import entry
 from .layers import Memory
+from .team import Team
+from .threads import Threads
 
 # A kernel trusts its arguments to have the types that are declared here. Arrays must be in C order.
 TABLE = types.int64[:, :, ::1]
@@ -28,7 +30,7 @@ FLOATS = types.float64[::1]
 @functools.cache
 def predict_kernel(dtype: np.dtype) -> Callable[..., Any]:
     samples = numba.from_dtype(dtype)[:, ::1]
-    return entry(loop.predict, (TABLE, GRID, types.int64, samples, INTEGERS, samples))
+    return entry(loop.predict, (TABLE, INTEGERS, types.int64, samples, INTEGERS, samples))
 
 
 @functools.cache
@@ -39,21 +41,9 @@ def advance_kernel(dtype: np.dtype) -> Callable[..., Any]:
     settings = types.NamedTuple(fields, loop.Settings)
     samples = real[:, ::1]
     log = types.float64[:, ::1]
-    member = types.Tuple([GRID, types.int64])
-    signature = (
-        TABLE,
-        GRID,
-        settings,
-        samples,
-        samples,
-        types.int64,
-        GRID,
-        FLOATS,
-        FLOATS,
-        log,
-        member,
-        types.int64,
-    )
+    team = types.Tuple([GRID, types.int64])
+    problem = TABLE, INTEGERS, settings, samples, samples
+    signature = (*problem, types.int64, GRID, FLOATS, FLOATS, log, team, types.int64)
     return entry(loop.advance, signature)
 
 
@@ -81,22 +71,16 @@ def kernel_settings(net: Network, job: Job, callbacks: Callbacks) -> loop.Settin
     )
 
 
-def thread_count(net: Network, job: Job) -> int:
-    """The most threads that a run may use. Python's lock leaves one for a function that has no kernel."""
-    if net.activation not in loop.ACTIVATIONS or job.objective.cost not in loop.COSTS:
-        return 1
-    return job.threads or team.usable_cores()
-
-
 class CompiledStepper:
     """The Stepper that runs in one compiled loop."""
 
     def __init__(self, net: Network, job: Job) -> None:
         self.kernel = advance_kernel(net.dtype)
         self.parameters = sum(array.size for array in net.arrays.values())
-        self.may_shrink = job.threads is None
-        self.threads = thread_count(net, job)
-        self.memory = Memory(net, len(job.x), training=True, threads=self.threads)
+        # A function that has no kernel holds Python's lock, so further threads would only wait.
+        has_kernels = net.activation in loop.ACTIVATIONS and job.objective.cost in loop.COSTS
+        self.threads = Threads(job.threads if has_kernels else 1)
+        self.memory = Memory(net, len(job.x), training=True, threads=self.threads.most)
         self.callbacks = Callbacks(net, job.objective, self.memory)
         self.settings = kernel_settings(net, job, self.callbacks)
         self.arrays = self.memory.arrays("theta")
@@ -113,15 +97,12 @@ class CompiledStepper:
         lrs = np.ascontiguousarray(lrs, np.float64)
         lams = np.ascontiguousarray(lams, np.float64)
 
-        def kernel(member: team.Team, first: int) -> int:
-            problem = memory.table, memory.words, self.settings, self.x, self.y
-            return self.kernel(*problem, done, batches, lrs, lams, self.log, member, first)
+        def kernel(team: Team, first: int, end: int) -> int:
+            _, me = team
+            problem = memory.tables[me], memory.words[me], self.settings, self.x, self.y
+            return self.kernel(*problem, done, batches[:end], lrs, lams, self.log, team, first)
 
-        work = batches.shape[1] * self.parameters
-        size = self.threads
-        if self.may_shrink:
-            size = max(1, min(size, work // team.WORK_PER_THREAD, batches.shape[1] // team.GRAIN))
-        taken = team.advance(kernel, len(batches), work, size, self.may_shrink)
+        taken = self.threads.advance(kernel, *batches.shape, self.parameters)
         return self.log[:taken, :2]
 
 
@@ -131,7 +112,7 @@ def kernel_forward(net: Network, x: np.ndarray) -> np.ndarray:
     x = np.ascontiguousarray(x, net.dtype)
     rows = np.arange(len(x), dtype=np.int64)
     out = np.empty((len(x), net.n_out), net.dtype)
-    predict_kernel(net.dtype)(memory.table, memory.words, activation, x, rows, out)
+    predict_kernel(net.dtype)(memory.tables[0], memory.words[0], activation, x, rows, out)
     return out
 
 

@@ -31,7 +31,7 @@ class Layer(NamedTuple):
     sign: Matrix  # as theta: the slope of |θ|
     m: Matrix  # as theta: Adam's first moment
     v: Matrix  # as theta: Adam's second moment
-    u: Matrix  # (k, n): a copy of wᵀ, for going backward
+    u: Matrix  # (k, n): room for a copy of wᵀ. All layers use the same, and each thread has its own.
     du: Matrix  # as u: the readout's gradient, on its way to grad
     x: Matrix  # (BLOCK, n): the inputs, which are the h of the layer below
     dx: Matrix  # as x: the d of the layer below
@@ -45,21 +45,22 @@ class Layer(NamedTuple):
     dq: Matrix  # (1, k)
     q: Matrix  # (1, k): the cost of each unit
     zeros: Matrix  # any number of rows, all in one place
-    panel: Matrix  # the products' scratch, with WORD rows for each thread
+    panel: Matrix  # the products' scratch, of which each thread has its own
 
 
 class Memory:
-    """The matrices of every layer of a network, in one buffer. The kernels find them through `table`."""
+    """The matrices of every layer of a network, in one buffer. The kernels find them through a table."""
 
     def __init__(self, net: Network, samples: int, training: bool, threads: int = 1) -> None:
         self.dtype = net.dtype
         self.used = 0  # bytes. While the layers are laid out, the `data` of a Matrix is an offset in bytes.
-        self.layers = self.lay_out(net, min(samples, BLOCK), training, threads)
+        self.layers = self.lay_out(net, min(samples, BLOCK), training)
+        by_thread = [self.with_own_scratch(training) for _ in range(threads)]
 
         room = np.zeros(self.used + CACHE_LINE, np.uint8)
         self.buffer = room[-room.ctypes.data % CACHE_LINE :]
-        self.table = np.array(self.layers, np.int64)  # indexed by the layer, the matrix and its field
-        self.table[:, :, 0] += self.buffer.ctypes.data
+        self.tables = np.array(by_thread, np.int64)  # by the thread, the layer, the matrix and its field
+        self.tables[..., 0] += self.buffer.ctypes.data
         self.words = np.zeros((threads, max(BLOCK, net.n_in, *net.widths, net.n_out) + 2 * WORD), np.int64)
 
         for key, array in self.arrays("theta").items():
@@ -69,11 +70,10 @@ class Memory:
                 self.view(layer.p)[...] = 1
                 self.view(layer.dq)[...] = 1
 
-    def lay_out(self, net: Network, rows: int, training: bool, threads: int) -> list[Layer]:
+    def lay_out(self, net: Network, rows: int, training: bool) -> list[Layer]:
         """A matrix that a layer never uses is left as `zeros`."""
         sizes = [net.n_in, *net.widths, net.n_out]
         zeros = self.new(1, max(sizes))._replace(down=0)
-        panel = self.new(threads * WORD, STRIP * VECTOR_BYTES // self.dtype.itemsize)
         # Going backward needs the d of only two layers at a time, so the hidden layers take turns.
         shared_d = [self.new(rows, max(net.widths)) for _ in range(2)]
         x = self.new(rows, net.n_in)
@@ -83,7 +83,7 @@ class Memory:
             k = sizes[l + 1]
             hidden = l < net.depth
             matrices = dict.fromkeys(Layer._fields, zeros)
-            matrices.update(theta=self.new(W + n, k), x=x, h=self.new(rows, k), panel=panel)
+            matrices.update(theta=self.new(W + n, k), x=x, h=self.new(rows, k))
             if hidden:
                 matrices.update(dh_dg=self.new(rows, k), dh_ds=self.new(rows, k))
                 matrices.update(s=self.new(1, k), ds_dr=self.new(1, k))
@@ -96,9 +96,23 @@ class Memory:
                 else:
                     matrices.update(d=self.new(rows, k), du=self.new(k, n))
                 if l > 0:
-                    matrices.update(u=self.new(k, n), dx=layers[-1].d)
+                    matrices.update(dx=layers[-1].d)
             layers.append(Layer(**matrices))
             x = matrices["h"]
+        return layers
+
+    def with_own_scratch(self, training: bool) -> list[Layer]:
+        """The layers, with a new panel and a new u."""
+        panel = self.new(WORD, STRIP * VECTOR_BYTES // self.dtype.itemsize)
+        layers = [layer._replace(panel=panel) for layer in self.layers]
+        if training:
+            start = self.used
+            ends = []
+            for l, layer in enumerate(layers[1:], 1):
+                self.used = start
+                layers[l] = layer._replace(u=self.new(layer.h.columns, layer.x.columns))
+                ends.append(self.used)
+            self.used = max(ends)
         return layers
 
     def new(self, rows: int, columns: int) -> Matrix:

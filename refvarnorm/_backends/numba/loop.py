@@ -10,17 +10,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .activations import ACTIVATIONS, add_scale_gradients, scaled_backward, set_scales
+from .activations import ACTIVATIONS, scaled_backward, set_scales, unit_gradients
 from .callbacks import activation_in_python, variation_in_python
 from .jit import inlined, inner, switch
 from .layers import BLOCK, B, Layer, R, W, read_layer, weights
 from .matrices import (
     Matrix,
     Span,
-    add_rows,
     as_matrix,
+    claim,
     columns_of,
     copy_transposed,
+    fetch,
     fill_row,
     get,
     lanes,
@@ -31,8 +32,8 @@ from .matrices import (
     transposed,
 )
 from .objectives import COSTS, LOSSES
-from .products import WORD, Scratch, product
-from .team import DIVERGED, Team, begin, meet, share, vote
+from .products import Scratch, product
+from .team import DIVERGED, Team, begin, has_others, meet, share, vote
 from .vectors import FLUSH_SUBNORMALS, fma, if_positive, nonzero_bits, sqrt, swap_float_mode
 
 apply_activation = switch(pair.forward for pair in ACTIVATIONS.values())
@@ -78,11 +79,6 @@ def gather(x: np.ndarray, rows: np.ndarray, out: Matrix) -> None:
                 store(out, i, j, get(source, row, j))
 
 
-@inner
-def own_scratch(layer: Layer, words: np.ndarray, me: int) -> Scratch:
-    return Scratch(rows_of(layer.panel, (me * WORD, (me + 1) * WORD)), words[me])
-
-
 @inlined
 def forward(
     table: np.ndarray,
@@ -95,12 +91,19 @@ def forward(
 ) -> None:
     """Take this span of these rows of x through the network. The outputs are the readout's h."""
     real = x.dtype.type(0)
-    gather(x, rows[samples[0] : samples[1]], rows_of(read_layer(table, 0, real).x, samples))
+    is_shared = samples[1] - samples[0] < len(rows)
+    inputs = rows_of(read_layer(table, 0, real).x, samples)
+    claim(inputs, is_shared)
+    gather(x, rows[samples[0] : samples[1]], inputs)
     for l in range(len(table)):
         layer = read_layer(table, l, real)
+        is_hidden = l < len(table) - 1
         g = rows_of(layer.h, samples)
+        fetch(layer.theta, is_shared)
+        claim(g, is_shared)
+        claim(rows_of(layer.dh_ds, samples), is_shared and is_hidden and activation != RELU)
         product(rows_of(layer.x, samples), weights(layer.theta), g, repeated(layer.theta, g.rows), scratch)
-        if l < len(table) - 1:
+        if is_hidden:
             if activation == NO_ACTIVATION_KERNEL:
                 activation_in_python(callbacks, l, len(rows))
             else:
@@ -120,28 +123,40 @@ def backward(
             apply_activation_backward(settings.activation, (layer, samples))
         meet(team)
         if l > 0:
-            product(rows_of(layer.d, samples), layer.u, rows_of(layer.dx, samples), layer.zeros, scratch)
+            dx = rows_of(layer.dx, samples)
+            claim(dx, has_others(team))
+            copy_transposed(weights(layer.theta), layer.u)
+            product(rows_of(layer.d, samples), layer.u, dx, layer.zeros, scratch)
+        set_gradient(
+            layer, scratch, team, n, accumulate, is_hidden, is_hidden and settings.activation != RELU
+        )
 
-        d = rows_of(layer.d, (0, n))
-        units = share(team, d.columns)
-        own = columns_of(layer.grad, units)
-        if not accumulate:
-            fill_row(rows_of(own, (B, B + 1)), 0.0)
-            fill_row(rows_of(own, (R, R + 1)), 0.0)
-        add_rows(columns_of(d, units), rows_of(own, (B, B + 1)))
-        if is_hidden and settings.activation != RELU:
-            add_scale_gradients(layer, n, units)
 
-        inputs = share(team, layer.x.columns)
-        x = columns_of(rows_of(layer.x, (0, n)), inputs)
-        dw = rows_of(weights(layer.grad), inputs)
-        if is_hidden:
-            product(transposed(x), d, dw, dw if accumulate else layer.zeros, scratch)
-        else:
-            # There are few outputs as a rule, so vectors are fuller along the inputs, as in du = dwᵀ.
-            du = columns_of(layer.du, inputs)
-            product(transposed(d), x, du, du if accumulate else layer.zeros, scratch)
-            copy_transposed(du, dw)
+@inner
+def set_gradient(
+    layer: Layer, scratch: Scratch, team: Team, n: int, accumulate: bool, is_hidden: bool, has_scales: bool
+) -> None:
+    """Find the grad of this thread's share of the units' b and r, and of its share of the inputs' weights."""
+    units = share(team, layer.d.columns)
+    inputs = share(team, layer.x.columns)
+    d = rows_of(layer.d, (0, n))
+    x = columns_of(rows_of(layer.x, (0, n)), inputs)
+    fetch(d, has_others(team))
+    fetch(x, has_others(team))
+
+    if not accumulate:
+        fill_row(columns_of(rows_of(layer.grad, (B, B + 1)), units), 0.0)
+        fill_row(columns_of(rows_of(layer.grad, (R, R + 1)), units), 0.0)
+    unit_gradients(layer, n, units, has_scales)
+
+    dw = rows_of(weights(layer.grad), inputs)
+    if is_hidden:
+        product(transposed(x), d, dw, dw if accumulate else layer.zeros, scratch)
+    else:
+        # There are few outputs as a rule, so vectors are fuller along the inputs, as in du = dwᵀ.
+        du = columns_of(layer.du, inputs)
+        product(transposed(d), x, du, du if accumulate else layer.zeros, scratch)
+        copy_transposed(du, dw)
 
 
 @inner
@@ -161,7 +176,7 @@ def adamw(
         charge = price  # the gradient of the penalty is charge·dq·sign
         l2 = settings.l2
         shrink = 1 - lr * settings.decay
-        if i == R:  # the scales are not decayed
+        if i == R:  # The scales are not decayed. Their sign is 0, unless a user's cost has set it.
             l2 = 0.0
             shrink = 1.0
         elif i >= W:
@@ -191,6 +206,8 @@ def update(table: np.ndarray, settings: Settings, team: Team, price: float, lr: 
         layer = read_layer(table, l, settings.eps)
         units = layer.theta.columns
         first, end = share(team, layer.x.columns)
+        claim(rows_of(layer.theta, (W + first, W + end)), has_others(team))
+        fetch(rows_of(layer.sign, (W + first, W + end)), has_others(team))
         is_finite &= adamw(layer, settings, price, lr, t, (np.int64(0), np.int64(W)), share(team, units))
         is_finite &= adamw(layer, settings, price, lr, t, (W + first, W + end), (np.int64(0), units))
     return is_finite
@@ -202,8 +219,6 @@ def prepare(table: np.ndarray, settings: Settings, team: Team, needs_cost: bool)
     for l in range(len(table)):
         layer = read_layer(table, l, settings.eps)
         units = share(team, layer.theta.columns)
-        if l > 0:
-            copy_transposed(columns_of(weights(layer.theta), units), rows_of(layer.u, units))
         if l < len(table) - 1 and settings.activation != RELU:
             set_scales(layer, units)
     if not needs_cost:
@@ -227,7 +242,7 @@ def predict(
     readout = read_layer(table, len(table) - 1, real)
     for start in range(0, len(rows), BLOCK):
         block = rows[start : start + BLOCK]
-        forward(table, own_scratch(readout, words, first), activation, first, x, block, (first, len(block)))
+        forward(table, Scratch(readout.panel, words), activation, first, x, block, (first, len(block)))
         for i in range(len(block)):
             for k in range(readout.h.columns):
                 out[start + i, k] = get(readout.h, i, k)
@@ -257,7 +272,7 @@ def advance(
     callers_mode = swap_float_mode(np.uint32(FLUSH_SUBNORMALS))
     _, me = team
     readout = read_layer(table, len(table) - 1, settings.eps)
-    scratch = own_scratch(readout, words, me)
+    scratch = Scratch(readout.panel, words)
     batch_size = batches.shape[1]
     reasons_to_stop = 0
     while step < len(batches) and not reasons_to_stop:

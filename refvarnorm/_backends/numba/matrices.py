@@ -11,7 +11,7 @@ from numba import types
 from numba.core import cgutils
 
 from .jit import VECTOR_BYTES, inner, intrinsic
-from .vectors import Vector, broadcast, i64, shuffle
+from .vectors import Vector, broadcast, i32, i64, shuffle
 
 CACHE_LINE = 64  # bytes
 STACK = VECTOR_BYTES // 16  # rows that `load_stack` takes at once
@@ -187,6 +187,39 @@ def store(typing: Any, z: Any, i: Any, j: Any, value: Any) -> Any:
     return types.void(z, types.intp, types.intp, value), generate
 
 
+def prefetcher(will_write: bool) -> Any:
+    """A function(z, is_shared) that asks for all of z's cache lines at once, if other threads have had them.
+
+    They take long to come from another core, and this lets many be on their way together.
+    """
+
+    @intrinsic
+    def prefetch(typing: Any, z: Any, i: Any, j: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+            matrix, i, j = args
+            entry = emit_address(context, builder, matrix, i, j, dtype_of(z))
+            kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, i32, i32, i32])
+            function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+            # The last two arguments choose the second cache, and data rather than code.
+            builder.call(
+                function, [builder.bitcast(entry, cgutils.voidptr_t), i32(int(will_write)), i32(2), i32(1)]
+            )
+
+        return types.void(z, types.intp, types.intp), generate
+
+    @inner
+    def prefetch_all(z: Matrix, is_shared: bool) -> None:
+        for i in range(z.rows if is_shared else 0):
+            for j in range(0, z.columns, line(z)):
+                prefetch(z, i, j)
+
+    return prefetch_all
+
+
+fetch = prefetcher(will_write=False)
+claim = prefetcher(will_write=True)
+
+
 @intrinsic
 def load_stack(typing: Any, z: Any, i: Any, j: Any) -> Any:
     """One register from each of STACK rows, from (i, j) on, joined into one vector.
@@ -246,11 +279,9 @@ def fill_row(z: Matrix, value: float) -> None:
 @inner
 def add_rows(z: Matrix, out: Matrix) -> None:
     """Add each row of z, in order, to the first row of `out`."""
-    for j in range(0, z.columns, line(z)):
-        total = load_line(out, 0, j)
-        for i in range(z.rows):
-            total = total + load_line(z, i, j)
-        store(out, 0, j, total)
+    for i in range(z.rows):
+        for j in range(0, z.columns, lanes(z)):
+            store(out, 0, j, load(out, 0, j) + load(z, i, j))
 
 
 @intrinsic

@@ -7,9 +7,22 @@ import numpy as np
 
 from .activations import exp_negative
 from .jit import inner
-from .layers import B, Layer, R, W, read_layer
-from .matrices import Matrix, add_rows, columns_of, fill_row, get, lanes, load, store
-from .team import Team, meet, share
+from .layers import B, Layer, R, W, read_layer, weights
+from .matrices import (
+    Matrix,
+    add_rows,
+    claim,
+    columns_of,
+    copy_transposed,
+    fetch,
+    fill_row,
+    get,
+    lanes,
+    load,
+    rows_of,
+    store,
+)
+from .team import Team, has_others, meet, share
 from .vectors import first_lanes, fma, if_positive, sqrt
 
 # A loss is a mean over a batch of n samples, and is taken of c·f, where the factor c serves a budget.
@@ -70,6 +83,8 @@ def unit_costs(layer: Layer, eps: Any, team: Team) -> None:
     """Set q = |b| + p·|w|, and each parameter's sign from the same square root."""
     units = share(team, layer.q.columns)
     q = layer.q
+    fetch(columns_of(layer.theta, units), has_others(team))
+    claim(columns_of(layer.sign, units), has_others(team))
     fill_row(columns_of(q, units), 0.0)
     for i in range(layer.theta.rows):
         if i == R:  # the scales cost nothing
@@ -100,6 +115,7 @@ def pass_down(above: Layer, eps: Any, dq: Matrix, team: Team) -> None:
     """Set dq = above.dq·|above.u|, which is what one more of each unit's cost adds to V."""
     units = share(team, dq.columns)
     fill_row(columns_of(dq, units), 0.0)
+    copy_transposed(rows_of(weights(above.theta), units), columns_of(above.u, units))
     for i in range(above.u.rows):
         weight = get(above.dq, 0, i)
         for j in range(units[0], units[1], lanes(dq)):
@@ -119,9 +135,8 @@ def additive(table: np.ndarray, eps: Any, team: Team) -> float:
         layer = read_layer(table, l, eps)
         unit_costs(layer, eps, team)
         add_rows(columns_of(layer.q, units), p)
+        pass_down(readout, eps, layer.dq, team)
     meet(team)
-    for l in range(depth):
-        pass_down(readout, eps, read_layer(table, l, eps).dq, team)
     unit_costs(readout, eps, team)
     meet(team)
     return total_cost(readout)

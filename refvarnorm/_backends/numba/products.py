@@ -23,6 +23,7 @@ from .matrices import (
     loader,
     part,
     pinned,
+    rows_of,
     store,
     transposed,
 )
@@ -31,6 +32,7 @@ from .vectors import Vector, broadcast, count_bits, emit_fma, fma, i64, lowest_b
 # The dense route. Its sizes suit 32 registers of 64 bytes, or 16 of 32 bytes.
 WIDE = VECTOR_BYTES // 16  # registers in a row of the widest tile
 DEPTH = 128  # rows of b that are used together, and so should stay in the first cache
+HEIGHT = 264  # rows of a that are used together, and so should stay in the second
 
 # The sparse route.
 WORD = 64  # bits in a word of flags, and so rows of b that are used together
@@ -188,6 +190,8 @@ def sparse_registers(a: Matrix, c: Matrix) -> int:
     registers = (c.columns + lanes(c) - 1) // lanes(c)
     if registers < STRIP // 2:
         return 0
+    if a.columns <= 2:  # Setting up a tile would take longer than its sums.
+        return registers - registers % (STRIP // 2)
     stored = a if a.across == 1 else transposed(a)
     seen = 0
     nonzero = 0
@@ -224,4 +228,6 @@ def product(a: Matrix, b: Matrix, c: Matrix, start: Matrix, scratch: Scratch) ->
                 wide_strip(left, right, c, sums, j, scratch)
             else:
                 half_strip(left, right, c, sums, j, scratch)
-        dense_route(left, right, c, sums, sparse_columns)
+        for i in range(0, c.rows, HEIGHT):
+            rows = i, min(i + HEIGHT, c.rows)
+            dense_route(rows_of(left, rows), right, rows_of(c, rows), rows_of(sums, rows), sparse_columns)

@@ -1,22 +1,11 @@
-"""The threads of one training run: how many there are, how they share a step, and how they wait.
+"""How the threads in a kernel share a step, and wait for each other. threads.py starts them.
 
-All run the same kernel, each on its own rows or weights. No sum is ever split, so their number changes no bit.
-
-They are plain Python threads that last for one call of the kernel. So nothing is left to go wrong after a
-fork, and two runs share nothing. Numba's own threading layers are safe in both respects only with TBB.
+All run the same code, each on its own samples or weights. No sum is ever split, so their number changes no bit.
 """
 
-import ctypes
-import os
 import sys
-import threading
-import time
-from collections.abc import Callable
-from contextlib import suppress
-from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
-import joblib
 import numpy as np
 from llvmlite import ir
 from numba import types
@@ -25,14 +14,7 @@ from numba.core import cgutils
 from .jit import X86, inner, intrinsic
 from .vectors import i32
 
-# Work is counted in multiply-adds of the forward pass. These sizes are measured rules of thumb.
-WORK_PER_THREAD = 400_000  # in a step. With less, a thread's waits cost more than it saves.
-WORK_PER_START = 10_000_000  # in a call of the kernel. With less, starting the threads does.
-SPINS = 40_000  # A wait of so many spins, about a millisecond, shows that some thread has lost its core.
-SHORT_SPINS = 1_000  # after which a thread offers its core to others, once it has seen such a wait
-
-C_LIBRARY: Any = ctypes.CDLL(None) if sys.platform == "linux" else None
-
+SHORT_SPINS = 1_000  # after which a waiting thread offers its core to others, unless it is being patient
 GRAIN = 16  # Shares are multiples of this, so that no vector and no cache line is split.
 
 # The threads talk through a board of integers. It has a row for each, which fills cache lines of its own.
@@ -90,6 +72,12 @@ offer_core = procedure("SwitchToThread" if sys.platform == "win32" else "sched_y
 
 
 @inner
+def has_others(team: Team) -> bool:
+    board, _ = team
+    return len(board) > 1
+
+
+@inner
 def share(team: Team, count: int) -> tuple[int, int]:
     """The first of this thread's items, and the one after its last, when so many are shared out."""
     board, me = team
@@ -139,83 +127,3 @@ def vote(team: Team, is_finite: bool) -> int:
     for other in range(len(board)):
         reasons |= board[other, VOTE]
     return reasons
-
-
-def usable_cores() -> int:
-    """Those that the process's affinity, its container and OMP_NUM_THREADS allow."""
-    limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    return min(joblib.cpu_count(), int(limit) or 1) if limit.isdecimal() else joblib.cpu_count()
-
-
-def other_cores() -> list[int]:
-    """The cores that this thread may use and is not on now. They are known only on Linux."""
-    if sys.platform != "linux":
-        return []
-    return sorted(os.sched_getaffinity(0) - {C_LIBRARY.sched_getcpu()})
-
-
-class Crowding:
-    """After a stall, the cores are taken to be busy for a while, and for longer if the next try stalls too."""
-
-    FIRST: ClassVar = 0.02  # seconds
-    LONGEST: ClassVar = 5.0
-
-    def __init__(self) -> None:
-        self.until = 0.0
-        self.seconds = self.FIRST
-
-    def note(self, stalled: bool) -> None:
-        if stalled:
-            self.until = time.monotonic() + self.seconds
-        self.seconds = min(4 * self.seconds, self.LONGEST) if stalled else self.FIRST
-
-    def is_over(self) -> bool:
-        return time.monotonic() >= self.until
-
-
-crowding = Crowding()
-
-
-def run(kernel: Callable[[Team], int], size: int, patience: int) -> tuple[int, int]:
-    """Call the kernel in so many threads, of which this is the first. Returns its result and the last vote."""
-    board = np.zeros((size, WIDTH), np.int64)
-    board[:, PATIENCE] = patience
-    cores = other_cores() if size > 1 else []
-
-    def help_out(me: int) -> None:
-        # Linux may leave a new thread on its parent's core for a tenth of a second, while others are idle.
-        if len(cores) >= size - 1:
-            with suppress(OSError):
-                os.sched_setaffinity(0, cores[me - 1 :: size - 1])  # which binds this thread alone
-        kernel((board, me))
-
-    helpers = [threading.Thread(target=help_out, args=[me], daemon=True) for me in range(1, size)]
-    try:
-        for helper in helpers:
-            helper.start()
-        result = kernel((board, 0))
-    finally:
-        if not board[0, START]:
-            board[0, START] = -1
-    for helper in helpers:
-        helper.join()
-    return result, int(np.bitwise_or.reduce(board[:, VOTE]))
-
-
-def advance(kernel: Callable[..., int], steps: int, work: int, threads: int, may_shrink: bool) -> int:
-    """Take so many steps by calling kernel(team, first step). Returns how many stayed finite.
-
-    If `may_shrink`, one thread takes them wherever more would not help.
-    """
-    done = 0
-    while done < steps:
-        size = threads
-        if may_shrink and (work * (steps - done) < WORK_PER_START or not crowding.is_over()):
-            size = 1
-        patience = SPINS + work // 1000 if may_shrink else 0  # Larger shares differ by more.
-        done, reasons = run(partial(kernel, first=done), size, patience)
-        if size > 1:
-            crowding.note(stalled=bool(reasons & CROWDED))
-        if reasons & DIVERGED:
-            break
-    return done

@@ -25,12 +25,12 @@ from refvarnorm._backends.numba.matrices import get, load, spread, store
 
 def unit(table):
     layer = read_layer(table, 0, 0.0)
-    set_scales(layer)
+    set_scales(layer, (0, 1))
     store(layer.h, 0, 0, silu(spread(layer.h, 1000.0), load(layer.s, 0, 0))[0])
     return get(layer.h, 0, 0)
 
 memory = Memory(net, 1, training=False)
-print(round(jit.entry(unit, (numba.typeof(memory.table),))(memory.table)))
+print(round(jit.entry(unit, (numba.typeof(memory.tables[0]),))(memory.tables[0])))
 """
 RUN_SMALL_KERNEL = "import small_kernel"
 
@@ -56,7 +56,7 @@ for shape, method, dtype in itertools.product(shapes, methods, ["float32", "floa
     if n_in > 100:
         x[x < 1] = 0
     y = rng.normal(size=(n, n_out)) if objective.loss == "mse" else rng.integers(0, n_out, n)
-    run = rv.train(net, x, y, objective, rv.AdamW(0.01), 3, record_every=3)
+    run = rv.train(net, x, y, objective, rv.AdamW(0.01), 3, record_every=3, threads=2)
     print(hashlib.sha256(b"".join(z.tobytes() for z in run.network.arrays.values())).hexdigest())
 """
 

@@ -1,0 +1,114 @@
+"""Starting the threads of a training run, and choosing how many.
+
+They are plain Python threads that last for one call of the kernel. So nothing is left to go wrong after a
+fork, and two runs can go on at once. Numba's own threading layers are safe in both respects only with TBB.
+"""
+
+import ctypes
+import math
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import joblib
+import numpy as np
+
+from .team import CROWDED, DIVERGED, GRAIN, PATIENCE, START, VOTE, WIDTH, Team
+
+# Work is counted in multiply-adds of the forward pass. These sizes are measured rules of thumb.
+WORK_PER_THREAD = 400_000  # in a step. With less, a thread's waits cost more than it saves.
+WORK_PER_START = 25_000_000  # in a call of the kernel. With less, starting the threads does.
+SURE_WORK = 50_000_000  # in a step. With less, threads can lose on cores that share no cache.
+SPINS = 40_000  # A wait of so many spins, about a millisecond, shows that some thread has lost its core.
+
+# The seconds for which threads are given up after they fail. The time grows with each failure in a row.
+SHORTEST_REST = 0.02
+LONGEST_REST = 1.0
+
+C_LIBRARY: Any = ctypes.CDLL(None) if sys.platform == "linux" else None
+
+Kernel = Callable[[Team, int, int], int]  # takes the steps from the first to the end, and says how far it got
+
+
+def usable_cores() -> int:
+    """Those that the process's affinity, its container and OMP_NUM_THREADS allow."""
+    cores = joblib.cpu_count()
+    limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return min(cores, int(limit) or cores) if limit.isdecimal() else cores
+
+
+def run(kernel: Kernel, first: int, end: int, size: int, patience: int) -> tuple[int, int]:
+    """Call the kernel in so many threads, of which this is the first. Returns its result and the last vote."""
+    board = np.zeros((size, WIDTH), np.int64)
+    board[:, PATIENCE] = patience
+    other_cores = []
+    if C_LIBRARY and size > 1:
+        other_cores = sorted(os.sched_getaffinity(0) - {C_LIBRARY.sched_getcpu()})
+
+    def help_out(me: int) -> None:
+        # Linux may leave a new thread on its parent's core for a tenth of a second, while others are idle.
+        if len(other_cores) >= size - 1:
+            with suppress(OSError):
+                os.sched_setaffinity(0, other_cores[me - 1 :: size - 1])  # which binds this thread alone
+        kernel((board, me), first, end)
+
+    helpers = [threading.Thread(target=help_out, args=[me], daemon=True) for me in range(1, size)]
+    try:
+        for helper in helpers:
+            helper.start()
+        reached = kernel((board, 0), first, end)
+    finally:
+        if not board[0, START]:  # Ctrl-C came before this thread could join the others.
+            board[0, START] = -1
+    for helper in helpers:
+        helper.join()
+    return reached, int(np.bitwise_or.reduce(board[:, VOTE]))
+
+
+class Threads:
+    """The threads of one run. A number that was asked for is kept to. Otherwise they stay while they help."""
+
+    # All runs share these, since it is the machine that is busy.
+    resting_until = 0.0
+    rest = SHORTEST_REST
+
+    def __init__(self, asked: int | None) -> None:
+        self.asked = asked
+        self.most = asked or usable_cores()
+        self.trials = 2  # short calls on one thread, to learn its pace. The first finds the caches cold.
+        self.pace_alone = math.inf  # seconds a step
+
+    def advance(self, kernel: Kernel, steps: int, samples: int, parameters: int) -> int:
+        """Take so many steps, and return how many of them stayed finite."""
+        if self.asked:
+            return run(kernel, 0, steps, self.asked, patience=0)[0]
+        work = samples * parameters
+        patience = SPINS + work // 1000  # Larger shares differ by more.
+        done = 0
+        reasons = 0
+        while done < steps and not reasons & DIVERGED:
+            size = max(1, min(self.most, work // WORK_PER_THREAD, samples // GRAIN))
+            end = steps
+            if work * (steps - done) < WORK_PER_START or time.monotonic() < Threads.resting_until:
+                size = 1
+            elif size > 1 and self.trials and work < SURE_WORK:
+                self.trials -= 1
+                size = 1
+                end = done + math.ceil(WORK_PER_START / work)
+
+            began = time.perf_counter()
+            reached, reasons = run(kernel, done, end, size, patience)
+            pace = (time.perf_counter() - began) / max(1, reached - done)
+            done = reached
+            if size == 1:
+                self.pace_alone = pace
+            elif reasons & CROWDED or pace > self.pace_alone:
+                Threads.resting_until = time.monotonic() + Threads.rest
+                Threads.rest = min(4 * Threads.rest, LONGEST_REST)
+            else:
+                Threads.rest = SHORTEST_REST
+        return done
