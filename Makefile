@@ -26,6 +26,8 @@ lint: $(VENV)/.lint
 
 bench: peers
 	$(PY) -m benchmarks.speed
+	$(PY) -m benchmarks.speed --all-cores
+	$(PY) -m benchmarks.registered
 	$(PY) -m benchmarks.limits
 	$(PY) -m benchmarks.overhead
 

@@ -7,6 +7,7 @@ The peers do not use refvarnorm.jax or refvarnorm.torch, whose layout of the wei
 import ctypes
 import functools
 import math
+import os
 import subprocess
 import tempfile
 import warnings
@@ -96,10 +97,16 @@ def _batch(x: Any, y: Any, rows: Any) -> tuple[Any, Any]:
     return x[rows], y[rows]
 
 
-def jax_scan(p: Problem) -> Trainer:
-    """One jitted lax.scan over all the steps."""
+def jax_scan(p: Problem, sharded: bool = False) -> Trainer:
+    """One jitted lax.scan over all the steps. XLA spreads each operation over the cores.
+
+    If `sharded`, each core is instead a device with its own part of the batch.
+    """
+    os.environ.setdefault("JAX_NUM_CPU_DEVICES", str(joblib.cpu_count()))
     import jax
     import jax.numpy as jnp
+
+    mesh = jax.sharding.Mesh(np.array(jax.devices()), "rows")
 
     def objective(w: Any, h: Any, y: Any) -> Any:
         for l in range(1, p.net.depth + 1):
@@ -124,7 +131,10 @@ def jax_scan(p: Problem) -> Trainer:
         def step(carry: Any, inputs: Any) -> Any:
             w, m, v = carry
             t, rows = inputs
-            d = jax.grad(objective)(w, *_batch(x, y, rows))
+            batch = _batch(x, y, rows)
+            if sharded:
+                batch = jax.lax.with_sharding_constraint(batch, jax.NamedSharding(mesh, jax.P("rows")))
+            d = jax.grad(objective)(w, *batch)
             return adam(w, m, v, d, t, jnp.sqrt), None
 
         zeros = jax.tree.map(jnp.zeros_like, w)
@@ -132,7 +142,8 @@ def jax_scan(p: Problem) -> Trainer:
         last, _ = jax.lax.scan(step, (w, zeros, zeros), (times, batches))
         return last[0]
 
-    start, x, y = jax.device_put((p.weights(), p.x, p.y))
+    everywhere = jax.NamedSharding(mesh, jax.P()) if sharded else None
+    start, x, y = jax.device_put((p.weights(), p.x, p.y), everywhere)
     batches = p.batches()
 
     def run(steps: int) -> Arrays:

@@ -1,4 +1,4 @@
-"""Start-up, late steps, scaling, memory and the estimator's time: python -m benchmarks.limits."""
+"""A busy machine, start-up, scaling, memory and the estimator's time: python -m benchmarks.limits."""
 
 import os
 import subprocess
@@ -9,10 +9,12 @@ import tracemalloc
 from pathlib import Path
 
 import numpy as np
+from joblib import cpu_count
 
 import refvarnorm as rv
 
-from .speed import pin
+from .contenders import Problem, ours
+from .speed import pin, race
 
 # Each of these scripts runs in a process of its own, whose time or memory is measured.
 FIRST_STEP = """
@@ -66,6 +68,21 @@ def start_up(scratch: str) -> str:
     return f"first use {seconds[0]:.1f} s; a later process {np.median(seconds[1:]):.2f} s"
 
 
+def crowded(width: int, depth: int, steps: int) -> float:
+    """The time under the default threads over that under one, beside two busy processes for each core."""
+    x = np.linspace(-1, 1, 256, dtype=np.float32)[:, None]
+    net = rv.Network.random(1, 1, width, depth, "gelu").astype("float32")
+    p = Problem(net, x, x**2, rv.Objective(lam=1e-4), batch=256)
+    busy = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(2 * cpu_count())]
+    try:
+        seconds = race({"default": ours(p), "one": ours(p, threads=1)}, steps, rounds=5)
+    finally:
+        for process in busy:
+            process.kill()
+            process.wait()
+    return seconds["default"].sum() / seconds["one"].sum()
+
+
 def late_steps(activation: str) -> float:
     """The time of steps near 10,000 over that of steps near 100, at a λ that kills many units."""
     net = rv.Network.random(1, 1, depth=4, activation=activation, knots=True).astype("float32")
@@ -105,6 +122,9 @@ def full_size(scratch: str) -> str:
 
 
 def main() -> None:
+    for width, depth, steps in ((128, 2, 1000), (128, 8, 200), (512, 2, 100)):
+        ratio = crowded(width, depth, steps)
+        print(f"On a busy machine, default ÷ one thread, at width {width} and depth {depth}: {ratio:.2f}")
     pin()
     with tempfile.TemporaryDirectory() as scratch:
         print("Start-up:", start_up(scratch))

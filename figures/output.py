@@ -61,7 +61,7 @@ EXPERIMENTS = {
         image_report.analyse,
         image_plots.draw,
         "strengths",
-        r"proposed|activations|rule|gains|verdicts|contrasts|matched|curves-\d+",
+        r"proposed|recorded|activations|rule|gains|verdicts|contrasts|matched|curves-\d+",
     ),
     "tables": Experiment(
         table_report.analyse,

@@ -39,7 +39,7 @@ def slope_bound(net: Network) -> np.ndarray:
     """
     net = checked(net)
     steepest = ACTIVATIONS[net.activation].steepest
-    if steepest is None:
+    if np.isinf(steepest):
         raise ValueError(
             f"the largest slope of the activation {net.activation!r} is not known; "
             "state it with rv.register_activation(steepest=...)"

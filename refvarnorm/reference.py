@@ -38,7 +38,7 @@ class Pair(NamedTuple):
 class Activation(NamedTuple):
     forward: Callable[[ndarray, ndarray], ndarray]
     backward: Callable[[ndarray, ndarray], tuple[ndarray, ndarray]]
-    steepest: float | None  # the largest |σ′|, rounded up, if it is known
+    steepest: float  # the largest |σ′|, rounded up. It is infinite if it is not known.
 
 
 class Registered(Pair):

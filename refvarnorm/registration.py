@@ -60,8 +60,7 @@ def register_activation(function: Function | None = None, *, steepest: float | N
     if function is None:
         return partial(register_activation, steepest=steepest)
     name = free_name("activation", function, list(reference.ACTIVATIONS))
-    if steepest is not None:
-        steepest = check.real("steepest", steepest, strict=True)
+    steepest = np.inf if steepest is None else check.real("steepest", steepest, strict=True)
     with blaming(f"the activation {name!r}"):
         try_activation(function, steepest)
 
@@ -189,7 +188,7 @@ def gradient(cost: Function, arrays: Arrays) -> Arrays:
 # The trials.
 
 
-def try_activation(sigma: Function, steepest: float | None) -> None:
+def try_activation(sigma: Function, steepest: float) -> None:
     # These are denser near 0, and miss the round numbers at which a kink may lie.
     t = np.sinh(np.linspace(-4.1, 4.1, 2000)).reshape(-1, 4)
     values = sigma(t.copy())
@@ -204,7 +203,7 @@ def try_activation(sigma: Function, steepest: float | None) -> None:
         values_and_slopes(sigma, np.zeros((1, 1)))
         _, slopes = values_and_slopes(sigma, t)
     require_agreement(slopes, (sigma(t + STEP) - sigma(t - STEP)) / (2 * STEP))
-    if steepest is not None and np.abs(slopes).max() > steepest:
+    if np.abs(slopes).max() > steepest:
         raise Fault(f"has a slope of {np.abs(slopes).max():.6g}, which exceeds steepest={steepest:g}")
 
 

@@ -109,7 +109,7 @@ def pair_fingerprint(activation: str, cost: str) -> str:
 def constants(activation: str) -> np.ndarray:
     """The numbers that runs depend on and that `probe` does not use. Small ones are given as logarithms."""
     adam = rv.AdamW()
-    steepest = rv.reference.ACTIVATIONS[activation].steepest or 0
+    steepest = rv.reference.ACTIVATIONS[activation].steepest
     return np.array([*adam.betas, *np.log([adam.eps, rv.Objective().eps + 1e-300]), steepest / np.pi])
 
 

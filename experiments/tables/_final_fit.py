@@ -7,6 +7,7 @@ import refvarnorm as rv
 from refvarnorm.commands import note
 from refvarnorm.estimators import load_model
 
+from .. import plugins
 from .._sweep import Sweep
 from ..runner import ledger, workers
 from ..runner.folder import NETWORKS, csv_bytes, network_bytes
@@ -52,11 +53,11 @@ def add_to(sweep: Sweep, settings: TableSettings, table: Table, threads: int) ->
         }
 
     if sweep.missing([settings]):
-        sweep.store(workers.execute(job, settings, table))
+        sweep.store(workers.execute(job, settings, table), plugins.loaded.plugin)
     try:
         model = load_model(path)
     except (FileNotFoundError, ValueError):  # the result was stored, but its model is gone or damaged
-        workers.execute(job, settings, table)
+        workers.execute(job, settings, table, plugins.loaded.plugin)
         model = load_model(path)
     ((_, result),) = sweep.run([settings])
 

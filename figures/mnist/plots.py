@@ -42,6 +42,8 @@ def draw(study: Study, width: float) -> dict[str, Figure]:
     figures = {"strengths": strengths(results, width)}
     for cost in ("additive", "path"):
         figures[f"tradeoff-{cost}"] = tradeoff(results, f"V_{cost}", width)
+    if results.has_original_grid:
+        figures["recorded"] = at_last_step(results, width)
     if results.baselines:
         figures["matched"] = matched(results, width)
     for depth in results.protocol.depths:
@@ -53,6 +55,21 @@ def line_style(results: Results, arm: str) -> dict[str, Any]:
     """A method's label, colour and marker."""
     marks = CONTROL_LOOKS[arm] if arm in CONTROL_LOOKS else arm_look(arm, results.protocol.own_costs)
     return {"label": label(arm)} | marks
+
+
+def architecture_style(results: Results, cell: Cell) -> dict[str, Any]:
+    """A colour is a depth, and a marker is an activation."""
+    protocol = results.protocol
+    colour = look(protocol.depths.index(cell.depth))["color"]
+    return look(protocol.activations.index(cell.activation), color=colour, linewidth=0.7)
+
+
+def explain_architectures(ax: Axes, results: Results) -> None:
+    """Draw empty lines, for the legend."""
+    for i, depth in enumerate(results.protocol.depths):
+        ax.plot([], **look(i, marker="", label=f"depth {depth}"))
+    for i, activation in enumerate(results.protocol.activations):
+        ax.plot([], **look(i, color=GREY, linestyle="", label=named(activation)))
 
 
 # The validation error against the strength.
@@ -68,12 +85,8 @@ def strengths(results: Results, width: float) -> Figure:
     figure, axes = panels(width, 1, len(in_panel), 1.65)
     share_y(axes, "change in validation\nerror, points" if has_none else AXIS_LABELS["val_error"])
 
-    # These empty lines tell the legend that a colour is a depth and a marker is an activation.
     first = axes[0]
-    for i, depth in enumerate(protocol.depths):
-        first.plot([], **look(i, marker="", label=f"depth {depth}"))
-    for i, activation in enumerate(protocol.activations):
-        first.plot([], **look(i, color=GREY, linestyle="", label=named(activation)))
+    explain_architectures(first, results)
 
     for ax, (arm, arms) in zip(axes, in_panel.items(), strict=True):
         ax.set(xlabel="strength", xmargin=0.08, ymargin=0.18)
@@ -106,8 +119,7 @@ def draw_grids(ax: Axes, results: Results, arms: list[str]) -> None:
     protocol = results.protocol
     failures: Counter[float] = Counter()
     for cell, arm in product(results.cells, arms):
-        colour = look(protocol.depths.index(cell.depth))["color"]
-        style = look(protocol.activations.index(cell.activation), color=colour, linewidth=0.7)
+        style = architecture_style(results, cell)
         if arm != arms[0]:
             style |= NEAR_IDENTITY_LINE
             ax.plot([], **look(0, color=GREY, label=label(arm), **NEAR_IDENTITY_LINE))
@@ -116,7 +128,7 @@ def draw_grids(ax: Axes, results: Results, arms: list[str]) -> None:
         failures.update({strength: results.failures([cell], arm, strength) for strength in grid})
         if "stopped" in protocol.controls:
             level = excess_error(results, cell, "stopped", results.best(cell, "stopped"))
-            ax.axhline(level, color=colour, linestyle=":", linewidth=0.8, label=label("stopped"))
+            ax.axhline(level, color=style["color"], linestyle=":", linewidth=0.8, label=label("stopped"))
 
     for strength, count in failures.items():
         if count:
@@ -209,6 +221,7 @@ CURVES = {
     "live": "live units in a layer",
     "s_median": "median s",
 }
+NOT_ASKED_FOR = ("V_path", "l1", "live", "s_median")
 ON_LOG_AXES = ("train_loss", "l1", "l2", "activation", *LOGGED)
 
 
@@ -239,6 +252,30 @@ def curves(results: Results, depth: int, width: float) -> Figure:
     return figure
 
 
+def at_last_step(results: Results, width: float) -> Figure:
+    """What the original method asks to record, for each architecture and each λ of the original grid."""
+    settings = [("none", 0.0), *(("additive", lam) for lam in PROPOSED)]
+    figure, axes = panels(width, 2, 4, 1.3)
+    explain_architectures(axes[0], results)
+    for ax, name in zip(axes, [one for one in CURVES if one not in NOT_ASKED_FOR], strict=True):
+        for cell in results.cells:
+            means = []
+            for arm, strength in settings:
+                runs = at_strength(results.sweep_runs[cell, arm], strength)
+                values = [recorded(run, name, cell.depth) for run in runs if run["status"] == "ok"]
+                means.append(np.mean(values or [np.nan]))
+            ax.plot(means, **architecture_style(results, cell))
+        ax.set(title=CURVES[name], xlabel="λ")
+        ax.set_xticks(range(len(settings)), ["0", *(f"$10^{{{np.log10(lam):.0f}}}$" for lam in PROPOSED)])
+        if name in ON_LOG_AXES:
+            log_axis(ax, "y")
+    legend(
+        figure,
+        f"The additive penalty after {results.protocol.steps:,} steps, on {data_name(results.protocol)}",
+    )
+    return figure
+
+
 def histories(results: Results, cell: Cell, arm: str) -> list[Json]:
     """The history of each seed that did not fail at the best strength."""
     swept = at_strength(results.sweep_runs[cell, arm], results.best(cell, arm))
@@ -247,7 +284,9 @@ def histories(results: Results, cell: Cell, arm: str) -> list[Json]:
 
 
 def recorded(history: Json, name: str, depth: int) -> np.ndarray:
-    """A curve's value at each recorded step. One that has a column for each hidden layer is their mean."""
+    """A value in a history or a result. One that has a column for each hidden layer is their mean."""
     columns = [name] if name in history else [f"{name}_{l + 1}" for l in range(depth)]
-    absent = [np.nan] * len(history["step"])  # a run that trains on every image has no validation scores
+    absent = np.full(
+        np.shape(history["loss"]), np.nan
+    )  # a run that trains on every image has no validation scores
     return np.array([history.get(column, absent) for column in columns], float).mean(axis=0)

@@ -55,10 +55,10 @@ def overview_table(results: Results, report: Report) -> None:
     depths = protocol.depths
     compared = results.compared(protocol.path_budgets[0])
     k = max(compared, default=0)
-    rows: dict[tuple, list[Value]] = defaultdict(lambda: [""] * len(header))
     header = [f"k_max, L={depth}" for depth in depths]
     if compared:
         header += [f"R², L={depth}" for depth in depths]
+    rows: dict[tuple, list[Value]] = defaultdict(lambda: [""] * len(header))
 
     for cost in protocol.costs:
         V = protocol.budgets(cost)[0]

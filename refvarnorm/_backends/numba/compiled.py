@@ -102,7 +102,7 @@ class CompiledStepper:
             problem = memory.tables[me], memory.words[me], self.settings, self.x, self.y
             return self.kernel(*problem, done, batches[:end], lrs, lams, self.log, team, first)
 
-        taken = self.threads.advance(kernel, *batches.shape, self.parameters)
+        taken = self.threads.advance(kernel, len(batches), batches.shape[1], self.parameters)
         return self.log[:taken, :2]
 
 

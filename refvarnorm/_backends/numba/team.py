@@ -1,6 +1,6 @@
 """How the threads in a kernel share a step, and wait for each other. threads.py starts them.
 
-All run the same code, each on its own samples or weights. No sum is ever split, so their number changes no bit.
+All run the same code, each on its own samples or weights. No sum is split, so their number changes no bit.
 """
 
 import sys
@@ -14,13 +14,13 @@ from numba.core import cgutils
 from .jit import X86, inner, intrinsic
 from .vectors import i32
 
-SHORT_SPINS = 1_000  # after which a waiting thread offers its core to others, unless it is being patient
+SHORT_SPINS = 1_000
 GRAIN = 16  # Shares are multiples of this, so that no vector and no cache line is split.
 
 # The threads talk through a board of integers. It has a row for each, which fills cache lines of its own.
 WIDTH = 16
 ARRIVALS = 0  # how many times it has come to `meet`
-PATIENCE = 1  # the spins that it waits before it calls that a stall. With 0, it never does.
+PATIENCE = 1  # the spins that it waits before it calls that a stall. With 0, it offers its core instead.
 STALLED = 2  # whether it has seen a stall
 VOTE = 3  # what it said at the end of the last step
 START = 4  # for the first thread alone: 1 once it has begun, and −1 if it never will
@@ -111,7 +111,7 @@ def meet(team: Team) -> None:
             spins += 1
             if spins == mine[PATIENCE]:
                 mine[STALLED] = True
-            if spins > SHORT_SPINS and (mine[STALLED] or not mine[PATIENCE]):
+            if spins > SHORT_SPINS and not mine[PATIENCE]:
                 offer_core()
             else:
                 pause()

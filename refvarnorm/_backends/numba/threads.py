@@ -42,7 +42,7 @@ def usable_cores() -> int:
 
 
 def run(kernel: Kernel, first: int, end: int, size: int, patience: int) -> tuple[int, int]:
-    """Call the kernel in so many threads, of which this is the first. Returns its result and the last vote."""
+    """Call the kernel in so many threads, this being the first. Returns its result and the last vote."""
     board = np.zeros((size, WIDTH), np.int64)
     board[:, PATIENCE] = patience
     other_cores = []

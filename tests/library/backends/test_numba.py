@@ -133,4 +133,4 @@ def test_no_two_compiled_functions_share_a_symbol():
 
     closures = [function for pair in activations.ACTIVATIONS.values() for function in pair]
     distinct = {*closures, products.wide_strip, products.half_strip}
-    assert len({function.py_func.__qualname__ for function in distinct}) == len(distinct) > 8
+    assert len({function.py_func.__qualname__ for function in distinct}) == len(distinct) == 7
