@@ -7,7 +7,7 @@ import numpy as np
 from experiments.mnist.protocol import PROPOSED, Cell, method_named
 from experiments.studies import Study
 
-from .._comparison import Verdict, all_of
+from .._comparison import Pair, Verdict, all_of
 from .._report import Number, Report, Value, named, out_of
 from .._statistics import MIN_SAMPLE
 from . import _verdicts
@@ -183,6 +183,15 @@ def rule_table(results: Results, report: Report) -> None:
     report.add_table("rule", title, header, [*rows.values(), overall], left=2, notes=notes, together=2)
 
 
+def by_depth(results: Results, pair: Pair[str]) -> dict[str, Value]:
+    """The difference at best strengths, for each depth alone."""
+    differences = results.differences(pair.method, pair.rival, "best")
+    return {
+        str(depth): effect({cell: differences[cell] for cell in results.at_depth(depth)}, pair.measure)
+        for depth in results.protocol.depths
+    }
+
+
 def gain_table(results: Results, report: Report) -> None:
     """Which method has the lower final error, with each at its best strength."""
     primary = _verdicts.primary_pairs(results)
@@ -196,6 +205,7 @@ def gain_table(results: Results, report: Report) -> None:
             report.quote(f"gain/{name}", difference)
             report.quote(f"gain/{name}/size", Number(abs(claim.sample.mean[0]), ".2f"))
             report.quote(f"gain/{name}/verdict", verdict)
+            report.quote_each(f"gain/{name}/depth", by_depth(results, pair))
         words = f"{label(pair.method)} beats {label(pair.rival)}"
         if claim.below:
             words += f" by over {MARGIN:g} points"

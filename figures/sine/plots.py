@@ -68,7 +68,7 @@ def k_max_by_depth(results: Results, width: float) -> Figure:
         draw_lines(ax, lines, "depth", f"{cost} V held at {V:g}")
         if cost == "path":
             draw_ceiling(ax, ceiling_heights(results, [V]))
-        k_max_axis([ax], f"largest frequency learned, {K_MAX}")
+        k_max_axis([ax], f"largest frequency\nlearned, {K_MAX}")
         if protocol.ks[-1] < ax.get_ylim()[1]:  # A line that ends flat there would look like saturation.
             ax.axhline(protocol.ks[-1], color=GREY, linewidth=0.5, zorder=3, label="highest k tried")
 

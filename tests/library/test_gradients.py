@@ -155,8 +155,10 @@ def test_a_name_that_a_backend_lacks_is_not_taken_for_another(backend, table, mo
     monkeypatch.setitem(entries, "new", next(iter(entries.values())))
     net = network(activation="new" if table == "ACTIVATIONS" else "relu")
     objective = rv.Objective("new" if table == "LOSSES" else "mse", "new" if table == "COSTS" else "path", 1)
-    with nullcontext() if backend == "numpy" else pytest.raises((ValueError, KeyError), match="'new'"):
-        assert rv.value_and_grad(net, *data(net), objective, backend)[0] > 0
+    takes_it_from_numpy = backend == "numpy" or (backend == "numba" and table != "LOSSES")
+    with nullcontext() if takes_it_from_numpy else pytest.raises((ValueError, KeyError), match="'new'"):
+        value, _ = rv.value_and_grad(net, *data(net), objective, backend)
+        assert value == pytest.approx(rv.value_and_grad(net, *data(net), objective)[0], rel=1e-12)
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
