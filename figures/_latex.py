@@ -58,8 +58,14 @@ def wrapped(cells: list[str], length: int, room: int) -> Column:
     """A column with lines of this length. An interval stays whole, as does a word that fits half the room."""
     cells = [re.sub(r"(?<=[,≥≤]) (?=[−+\d∞])", "\N{NO-BREAK SPACE}", printable(cell)) for cell in cells]
     longest_word = max(map(len, " ".join(cells).split(" ")))
-    length = max(length, min(longest_word, room // 2))
-    return [textwrap.wrap(cell, length, break_on_hyphens=False) or [""] for cell in cells]
+    lengths = [length] * len(cells)
+    if length == LINE_LENGTHS[-1]:  # As a last resort, a header is no wider than the cells below it.
+        lengths[0] = min(length, max(map(len, cells[1:])))
+    least = max(1, min(longest_word, room // 2))
+    return [
+        textwrap.wrap(cell, max(one, least), break_on_hyphens=False) or [""]
+        for cell, one in zip(cells, lengths, strict=True)
+    ]
 
 
 def width(block: list[Column]) -> int:

@@ -53,7 +53,7 @@ def add_to(sweep: Sweep, settings: TableSettings, table: Table, threads: int) ->
         }
 
     if sweep.missing([settings]):
-        sweep.store(workers.execute(job, settings, table), plugins.loaded.plugin)
+        sweep.store(workers.execute(job, settings, table, plugins.loaded.plugin))
     try:
         model = load_model(path)
     except (FileNotFoundError, ValueError):  # the result was stored, but its model is gone or damaged

@@ -146,38 +146,37 @@ def k_max_table(results: Results, report: Report) -> None:
 
 
 def r2_table(results: Results, report: Report) -> None:
-    """Held-out R² at the frequencies at which every network was trained, beside the ceiling."""
+    """Held-out R² at the frequencies at which every network was trained, beside k_max and the ceiling."""
     protocol = results.protocol
-    rows: dict[tuple, list[Value]] = defaultdict(list)
     header = ["network", "depth", "start"]
+    rows: dict[tuple, list[Value]] = defaultdict(list)
+    for V in results.ceilings():
+        searches: dict[tuple, tuple[str, Search]] = {}  # under each row's labels, its macro and its search
+        searches["ReLU, optimum", 1, ""] = "convex", Search("convex", "path", V, depth=1)
+        for activation, depth in product(protocol.activations, protocol.depths):
+            for start, search in results.starts("path", V, activation, depth).items():
+                searches[named(activation), depth, start] = f"{activation}/{depth}/{start}", search
+        relus = [search for _, search in searches.values() if search.activation == "relu"]
+        searches["ReLU, ceiling", "any", ""] = "ceiling", Search("ceiling", "path", V)
 
-    def add(labels: tuple, key: str, value: float) -> None:
-        rows[labels].append(report.quote(key, Number(value, "z.3f")))
-
-    for V in protocol.path_budgets:
         for k, ceiling in results.compared(V).items():
-            header.append(f"V = {V:g}, k = {k:g}")
+            header.append(f"V={V:g} k={k:g}")
             key = f"r2/{V:g}/{k:g}"
-            (optimum,) = results.scores(Search("convex", "path", V, depth=1), k)
-            best_relu = optimum
-            add(("ReLU, optimum", 1, ""), f"{key}/convex", optimum)
-            for activation, depth in product(protocol.activations, protocol.depths):
-                for start, search in results.starts("path", V, activation, depth).items():
-                    scores = results.scores(search, k)
-                    name = f"{key}/{activation}/{depth}/{start}"
-                    add((named(activation), depth, start), name, scores.mean())
-                    report.quote(f"{name}/lowest", Number(scores.min(), "z.3f"))
-                    if activation == "relu":
-                        best_relu = np.nanmax([best_relu, *scores])
-            add(("ReLU, best run", "any", "any"), f"{key}/best", best_relu)
-            add(("ReLU, ceiling", "any", "any"), f"{key}/ceiling", ceiling)
-            report.quote(f"{key}/gap", Number(ceiling - best_relu, "z.3f"))
+            for labels, (name, search) in searches.items():
+                scores = results.scores(search, k)
+                rows[labels].append(report.quote(f"{key}/{name}", Number(scores.mean(), "z.3f")))
+                report.quote(f"{key}/{name}/lowest", Number(scores.min(), "z.3f"))
+            best = np.nanmax(np.concatenate([results.scores(search, k) for search in relus]))
+            report.quote_each(key, {"best": Number(best, "z.3f"), "gap": Number(ceiling - best, "z.3f")})
+        header.append(f"V={V:g} k_max")
+        for labels, (_, search) in searches.items():
+            rows[labels].append(results.k_max[search].estimate(interval=False))
 
-    in_order = sorted(rows, key=lambda labels: not labels[0].startswith("ReLU"))
-    title = "Held-out R² at a fixed path V, as means over seeds"
+    in_order = sorted(rows, key=lambda labels: not labels[0].startswith("ReLU"))  # beside their ceiling
+    title = "Held-out R² at the frequency k, and k_max, at a fixed path V: means over seeds"
     note = "At each V, the frequencies are the last that the ceiling allows and the first that it forbids."
     cells = [[*labels, *rows[labels]] for labels in in_order]
-    report.add_table("r2", title, header, cells, left=3, notes=[note])
+    report.add_table("r2", title, header, cells, left=3, notes=[note], together=3)
 
 
 def spectrum_table(results: Results, report: Report) -> None:

@@ -84,10 +84,11 @@ def sharp_slope(activation: str) -> float:
 
     It is 1 for GELU and SiLU. It is 0 if there is none, as for tanh, and then no layer can be added.
     """
-    g = np.array([[-1, 0, 1, 2]], np.float32)
-    h = ACTIVATIONS[activation].forward(g, np.full(4, SHARP, np.float32))[0]
-    is_multiple = np.allclose(h / h[2], [0, 0, 1, 2], rtol=0, atol=1e-6)
-    return float(h[2]) if is_multiple else 0.0
+    unit = ACTIVATIONS[activation].forward
+    slope = float(unit(np.ones(1), np.full(1, SHARP))[0])
+    g = np.array([-1, 0, 1, 2], np.float32)  # in which a formula overflows sooner
+    is_multiple = np.allclose(unit(g, np.full_like(g, SHARP)) / slope, np.maximum(g, 0), rtol=0, atol=1e-6)
+    return slope if is_multiple else 0.0
 
 
 def with_one_width(net: Network) -> Network:

@@ -102,13 +102,14 @@ def test_every_flag_in_the_manual_exists(capsys):
         flags[command] = set(re.findall(FLAG, capsys.readouterr().out))
     manual = "\n".join(page.read_text("utf-8") for page in PAGES)
     lines = re.findall(rf"(?:refvarnorm |-m |-m experiments\.)({'|'.join(flags)}) ([^`\n]*)", manual)
-    assert lines and not [line for line in lines if set(re.findall(FLAG, line[1])) - flags[line[0]]]
+    own = {"--path-he-lams", "--group-lams", "--path2-budgets"}
+    assert lines and not [line for line in lines if set(re.findall(FLAG, line[1])) - flags[line[0]] - own]
 
-    # A flag that stands alone may be any command's or script's, or that of extending.md's new arm.
+    # A flag that stands alone may be any command's or script's, or that of an arm or cost in extending.md.
     scripts = [
         path.read_text("utf-8") for path in [*ROOT.glob("benchmarks/*.py"), *ROOT.glob("examples/*.py")]
     ]
-    known = set().union(*flags.values(), re.findall(FLAG, "".join(scripts)), ["--path-he-lams"])
+    known = set().union(*flags.values(), re.findall(FLAG, "".join(scripts)), own)
     assert set(re.findall(f"`({FLAG})", manual)) - known == set()
 
 

@@ -150,11 +150,12 @@ def folder(studies, reports, tmp_path_factory):
 
 
 @needs_tex
-def test_the_main_text_has_at_most_nine_pages(folder):
+def test_the_main_text_has_at_most_seven_pages_of_sixteen(folder):
     source = (folder / "main.tex").read_text("utf-8")
     log = [build(folder, source)[0] for _ in range(2)][-1]
     assert "undefined" not in log and "multiply" not in log
-    assert int(re.search(r"\{last-page\}\{\{[^}]*\}\{(\d+)", (folder / "main.aux").read_text())[1]) <= 9
+    pages = dict(re.findall(r"\{([\w-]*last-page)\}\{\{[^}]*\}\{(\d+)", (folder / "main.aux").read_text()))
+    assert int(pages["last-page"]) <= 7 and int(pages["very-last-page"]) <= 16
 
 
 @needs_tex

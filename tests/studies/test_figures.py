@@ -31,7 +31,7 @@ def folder(tmp_path_factory):
 
 def test_pdfs_have_the_width_asked_for_and_no_type_3_fonts(folder):
     pdfs = list(folder.glob("*.pdf"))
-    assert len(pdfs) == len(list(folder.glob("*.png"))) == 11
+    assert len(pdfs) == len(list(folder.glob("*.png"))) == 10
     for content in map(type(folder).read_bytes, pdfs):
         assert b"/Type3" not in content and b"/FontFile2" in content and b"CreationDate" not in content
         assert float(re.search(rb"/MediaBox \[ 0 0 ([\d.]+)", content)[1]) == pytest.approx(14 / 2.54 * 72)
@@ -41,7 +41,7 @@ def test_the_same_results_give_the_same_bytes(folder, tmp_path):
     only = ["--only", "sine-depth", "my-data-1-best"]
     figures.main([str(folder.parent), "--out", str(tmp_path), "--width", "140mm", *only])
     again = {path.name: path.read_bytes() for path in tmp_path.glob("[!.]*")}
-    assert len(again) == 4 and again == {name: (folder / name).read_bytes() for name in again}
+    assert len(again) == 5 and again == {name: (folder / name).read_bytes() for name in again}
 
 
 @pytest.mark.skipif(not shutil.which("pdftotext"), reason="needs Poppler")

@@ -125,7 +125,12 @@ def test_tables(command, tmp_path):
 @pytest.mark.slow
 def test_a_cluster_needs_no_copy_of_the_file_and_follows_an_edit(command, mine, no_figures, tmp_path):
     distributed = pytest.importorskip("distributed")
-    options = {"n_workers": 1, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    options = {
+        "n_workers": 1,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+    }
     with distributed.LocalCluster(**options) as cluster:
         command(f"{TINY} --scheduler {cluster.scheduler_address}")
         mine.write_text(mine.read_text("utf-8").replace("+ 1e-8", "+ 1"), "utf-8")

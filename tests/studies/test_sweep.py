@@ -193,7 +193,7 @@ def test_dask_gives_the_local_results_though_a_worker_is_killed(
         (tmp_path / "here").mkdir()
         patch.chdir(tmp_path / "here")
         compare("cosine", "sine", "--target", target(Path(), "np.cos(k * x)"), "--save-networks")
-    assert len(list(tmp_path.glob("cosine-remote/networks/*"))) == 4
+    assert len(list(tmp_path.glob("cosine-remote/networks/*"))) == 5
 
     def write_and_kill(folder, record):
         write_record(folder, record)
@@ -302,7 +302,7 @@ def test_an_experiment_with_no_depth_and_a_users_column_names(tmp_path, monkeypa
         output.EXPERIMENTS, "toy", output.Experiment(lambda _: Report("toy"), lambda *_: {}, "", "")
     )
     assert _cli.main(["figures", str(tmp_path)]) == 0
-    assert [path.name for path in tmp_path.glob("figures/[!.]*")] == ["macros.tex"]
+    assert {path.name for path in tmp_path.glob("figures/[!.]*")} == {"macros.tex", "runs.csv"}
 
 
 @pytest.mark.slow
@@ -334,10 +334,8 @@ def test_another_target_is_fitted_drawn_and_saved(sweep, tmp_path):
     line = figures["fits"].axes[1].lines[0]
     assert line.get_ydata() == pytest.approx(line.get_xdata() ** 2, rel=1e-6)
     labels = [text.get_text() for figure in figures.values() for text in figure.legends[0].texts]
-    assert "amplitudes" not in figures and "ceiling" not in " ".join(
-        [*labels, *report.values, *report.tables[2].header]
-    )
-    assert "The target is mine.py:f. The ceiling" in report.tables[2].for_terminal()
+    assert "amplitudes" not in figures and "ceiling for ReLU at any depth" in labels
+    assert "The target is mine.py:f" in report.values["answer"]
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import importlib
 
 import numpy as np
 import pytest
-from support import data, gap, network
+from support import ACTIVATIONS, data, gap, network
 
 import refvarnorm as rv
 from refvarnorm import reference
@@ -56,7 +56,7 @@ def test_it_passes_the_cross_check_with_our_conventions(dtype):
     assert report.startswith(f"PASS: 62 cases agree, judged at {dtype}") and "Conventions" not in report
 
 
-@pytest.mark.parametrize("activation", reference.ACTIVATIONS)
+@pytest.mark.parametrize("activation", ACTIVATIONS)
 def test_each_activation(activation):
     net = network(width=(5, 3), activation=activation)
     x, y = data(net)
@@ -83,7 +83,7 @@ def test_each_cost_on_a_batch_of_networks(cost, eps):
 def test_the_dtype_is_kept(dtype):
     w = {key: jnp.asarray(z, dtype) for key, z in rv.Network.random(3, 2, 4).arrays.items()}  # biases are 0
     x = jnp.ones((2, 3), dtype)
-    results = [jax.eval_shape(lambda w, a=name: rvj.forward(w, x, a), w) for name in reference.ACTIVATIONS]
+    results = [jax.eval_shape(lambda w, a=name: rvj.forward(w, x, a), w) for name in ACTIVATIONS]
     assert {z.dtype.name for z in results} == {dtype}
     costs = [jax.eval_shape(lambda w, c=cost: rvj.variation(w, c), w) for cost in reference.COSTS]
     assert {z.dtype.name for z in costs} == {"float32" if dtype == "float16" else dtype}

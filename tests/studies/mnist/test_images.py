@@ -10,7 +10,7 @@ from support import DATA, flat
 
 import refvarnorm as rv
 from experiments._splits import stratified_order
-from experiments.arms import neighbour
+from experiments.arms import ARMS, neighbour
 from experiments.mnist import _preparation, _training, brackets
 from experiments.mnist.__main__ import main as mnist_main
 from experiments.mnist.protocol import (
@@ -20,7 +20,6 @@ from experiments.mnist.protocol import (
     QUICK_NOISY,
     Cell,
     ImageProtocol,
-    method_named,
 )
 from experiments.studies import Run, digest, read_study
 from refvarnorm.diagnostics import scores
@@ -79,7 +78,7 @@ def test_the_penalty_rises_over_a_third_of_the_steps():
 
 
 def test_a_users_regulariser_is_ramped_only_if_it_asks(monkeypatch):
-    monkeypatch.setitem(method_named, "lasso", replace(method_named["lasso"], ramped=False))
+    monkeypatch.setitem(ARMS, "lasso", replace(ARMS["lasso"], ramped=False))
     assert settings("lasso", 1.0).ramp == 0
 
 
