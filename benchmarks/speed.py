@@ -177,7 +177,7 @@ def main() -> None:
 
 def _scaling(width: int, gain: float, cores: int) -> str:
     """Amdahl's law, with all that threads do not speed up counted as serial."""
-    serial = (cores / gain - 1) / (cores - 1)
+    serial = np.clip((cores / gain - 1) / (cores - 1), 0, 1)
     on_eight = 1 / (serial + (1 - serial) / 8)
     return (
         f"At width {width}, {cores} threads are {gain:.2f} times as fast as one. "

@@ -7,16 +7,13 @@ import ast
 import runpy
 import sys
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from refvarnorm import registration
+from refvarnorm.commands import users_code
 
 
 class Plugin(NamedTuple):
@@ -38,7 +35,7 @@ class Loaded:
     plugin: Plugin | None = None
     variables: dict[str, Any] = field(default_factory=dict)
     names: list[str] = field(default_factory=list)  # that it registered
-    definitions: dict[str, str] = field(default_factory=dict)  # each function's code, without its comments
+    definitions: dict[str, str] = field(default_factory=dict)  # each function's code, by its name
 
 
 loaded = Loaded()
@@ -76,7 +73,13 @@ def use(plugin: Plugin | None) -> None:
                 "put @rv.register_activation or @rv.register_cost above a function"
             )
         functions = [node for node in tree.body if isinstance(node, ast.FunctionDef)]
-        loaded = Loaded(plugin, vars(module), loaded.names, {one.name: ast.unparse(one) for one in functions})
+        loaded = Loaded(plugin, vars(module), loaded.names, {one.name: code_of(one) for one in functions})
+
+
+def code_of(function: ast.FunctionDef) -> str:
+    """Its arguments and statements, in a standard layout and with no docstring or comments."""
+    statements = function.body if ast.get_docstring(function) is None else function.body[1:]
+    return "\n".join(map(ast.unparse, [function.args, *statements]))
 
 
 def variables_of(path: Path) -> dict[str, Any]:
@@ -84,16 +87,3 @@ def variables_of(path: Path) -> dict[str, Any]:
     if loaded.plugin and loaded.plugin.path == path.resolve():
         return loaded.variables
     return runpy.run_path(str(path))
-
-
-@contextmanager
-def users_code(what: str, folder: Path) -> Iterator[None]:
-    """Code in this block can import the files in `folder`, and whatever it raises becomes one line."""
-    sys.path.insert(0, str(folder))
-    try:
-        with np.errstate(all="ignore"):
-            yield
-    except (Exception, SystemExit) as error:
-        raise ValueError(f"{what} raised {type(error).__name__}: {error}") from None
-    finally:
-        sys.path.remove(str(folder))

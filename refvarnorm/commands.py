@@ -9,9 +9,12 @@ import signal
 import sys
 import threading
 import warnings
-from collections.abc import Callable
-from contextlib import ExitStack, redirect_stdout
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, redirect_stdout
+from pathlib import Path
 from typing import IO, Any, NoReturn
+
+import numpy as np
 
 # Every control character but the tab and the line feed, and the marks that reverse the direction of text.
 CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -115,3 +118,16 @@ def flush_output() -> None:
     except OSError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         raise
+
+
+@contextmanager
+def users_code(what: str, folder: Path) -> Iterator[None]:
+    """Code in this block can import the files in `folder`, and whatever it raises becomes one line."""
+    sys.path.insert(0, str(folder))
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    except (Exception, SystemExit) as error:
+        raise ValueError(f"{what} raised {type(error).__name__}: {error}") from None
+    finally:
+        sys.path.remove(str(folder))

@@ -78,7 +78,7 @@ def register_activation(function: Function | None = None, *, steepest: float | N
     return function
 
 
-def register_cost(function: Function) -> Function:
+def register_cost(function: Function | None = None) -> Any:
     """Make a function V a cost of the same name.
 
     Parameters
@@ -106,6 +106,8 @@ def register_cost(function: Function) -> Function:
     >>> rv.variation(Network({"u1": [[2]], "b1": [0], "r1": [0], "a": [[3]], "b_out": [0]}), "readout")
     9.0
     """
+    if function is None:
+        return register_cost
     name = free_name("cost", function, [*reference.COSTS, "l2"])  # the estimators call weight decay "l2"
     with blaming(f"the cost {name!r}"):
         try_cost(function)
@@ -157,7 +159,7 @@ def blaming(subject: str) -> Iterator[None]:
     except Fault as fault:
         raise ValueError(f"{subject} {fault}") from None
     except Exception as error:
-        advice = "It must work on arrays, and use autograd.numpy with no assignment to entries"
+        advice = "It must work for any shape, and use only functions that autograd.numpy can differentiate"
         raise ValueError(f"{subject} raised {type(error).__name__}: {error}. {advice}") from error
 
 
@@ -181,7 +183,7 @@ def gradient(cost: Function, arrays: Arrays) -> Arrays:
     grads = {key: np.asarray(one, arrays[key].dtype) for key, one in zip(arrays, found, strict=True)}
     for key in grads:
         if not np.isinf(V) and np.isnan(grads[key]).any():
-            raise Fault(f"has a NaN gradient for {key}, as a norm has at 0; smooth it, as in √(Σw² + 1e-8)")
+            raise Fault(f"has a NaN gradient for {key}, as a norm has at 0; smooth a norm as √(Σw² + 1e-8)")
     return grads
 
 

@@ -9,7 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..plugins import users_code, variables_of
+from refvarnorm.commands import users_code
+
+from ..plugins import variables_of
 
 POINTS_PER_PERIOD = 16
 MIN_POINTS = 64

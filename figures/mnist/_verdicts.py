@@ -5,7 +5,7 @@ from functools import partial
 from itertools import product
 from typing import NamedTuple
 
-from experiments.mnist.protocol import unregularised
+from experiments.mnist.protocol import method_named, unregularised
 
 from .._comparison import Claim, Pair, Verdict, compare, judge
 from .._statistics import Sample
@@ -105,11 +105,13 @@ def gain(results: Results, pair: Pair[str]) -> Claim:
 
 
 def gain_verdicts(results: Results) -> dict[Pair[str], Verdict]:
-    """A method that is initialised near the identity also meets the controls that are."""
+    """A penalty meets AdamW too. A method that starts near the identity also meets the controls that do."""
     methods = results.protocol.compared
     metric = final_metric(results)
     controls = [Pair(metric, "none_identity", "none")]
     for arm in methods:
+        if method_named(arm).cost:
+            controls.append(Pair(metric, arm, "adamw"))
         if unregularised(arm) == "none_identity":
             controls += [Pair(metric, arm, "l2_identity"), Pair(metric, arm, "none_identity")]
     primary = list(primary_pairs(results).values())

@@ -263,8 +263,8 @@ def at_last_step(results: Results, width: float) -> Figure:
             for arm, strength in settings:
                 runs = at_strength(results.sweep_runs[cell, arm], strength)
                 values = [recorded(run, name, cell.depth) for run in runs if run["status"] == "ok"]
-                means.append(np.mean(values or [np.nan]))
-            ax.plot(means, **architecture_style(results, cell))
+                means.append(np.mean(values) if values else np.nan)
+            ax.plot(means, markersize=4, fillstyle="none", **architecture_style(results, cell))
         ax.set(title=CURVES[name], xlabel="λ")
         ax.set_xticks(range(len(settings)), ["0", *(f"$10^{{{np.log10(lam):.0f}}}$" for lam in PROPOSED)])
         if name in ON_LOG_AXES:

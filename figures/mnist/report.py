@@ -143,13 +143,15 @@ def contrast_table(results: Results, report: Report) -> None:
             effects = report.quote_each(
                 f"{arm}-{baseline}/{at}", {one: effect(differences, one) for one in shown}
             )
-            rows.append([f"{label(arm)} vs {label(baseline)}", f"{at} ({len(differences)})", *effects])
+            rows.append([f"{label(arm)} vs {label(baseline)}", at, len(differences), *effects])
     note = (
         "Errors are differences in points, and the rest are ratios. The last two are other measures of "
-        f"gradient variance. In round brackets: the architectures that could be compared. {ARCHITECTURE}"
+        f"gradient variance. Count: the architectures that could be compared. {ARCHITECTURE}"
     )
     title = "Each penalty against weight decay, with uncorrected 95% intervals"
-    report.add_table("contrasts", title, ["methods", "at", *shown.values()], rows, left=2, notes=[note])
+    report.add_table(
+        "contrasts", title, ["methods", "at", "count", *shown.values()], rows, left=3, notes=[note]
+    )
 
 
 def rule_table(results: Results, report: Report) -> None:

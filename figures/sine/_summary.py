@@ -65,19 +65,19 @@ def overview_table(results: Results, report: Report) -> None:
         for activation in protocol.activations:
             for place, depth in enumerate(depths):
                 for start, search in results.starts(cost, V, activation, depth).items():
-                    row = rows[f"{cost} {V:g}", named(activation), start]
+                    row = rows[cost, V, named(activation), start]
                     row[place] = results.k_max[search].estimate(interval=False)
                     if cost == "path" and compared:
                         row[len(depths) + place] = Number(results.scores(search, k).mean(), "z.3f")
         if cost == "path" and compared:
             ceiling = [results.ceilings()[V].estimate(), Number(compared[k], "z.3f")]
-            rows[f"path {V:g}", "ReLU", "ceiling"] = [value for value in ceiling for _ in depths]
+            rows[cost, V, "ReLU", "ceiling"] = [value for value in ceiling for _ in depths]
 
     title = f"At a fixed V: the largest frequency learned (held-out R² ≥ {LEARNED})"
     if compared:
         title += f", and R² at k = {k:g}"
     cells = [[*labels, *row] for labels, row in rows.items()]
-    report.add_table("overview", title, ["V", "activation", "start", *header], cells, left=3)
+    report.add_table("overview", title, ["cost", "V", "activation", "start", *header], cells, left=4)
 
 
 def findings(results: Results) -> list[str]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from .. import __version__
 from ..commands import Parser, guarded
 from ..conformance import _vectors
-from . import inspect
+from . import inspect, plugin
 
 # These only dispatch, and their modules parse their own flags.
 ELSEWHERE = {
@@ -35,6 +35,7 @@ def check(args: argparse.Namespace) -> int:
 
 
 def describe(args: argparse.Namespace) -> None:
+    plugin.run(args)
     if inspect.is_model(args.file):
         require_tables_extra()
         inspect.print_model(args.file)
@@ -75,6 +76,7 @@ def run(argv: list[str]) -> int | None:
 
     command = commands.add_parser("inspect", help="describe a saved network or a fitted model")
     command.add_argument("file", type=Path, metavar="FILE")
+    plugin.add_flag(command)
     command.set_defaults(function=describe)
 
     args = parser.parse_args(argv)

@@ -11,6 +11,7 @@ from ..diagnostics import costs, layer_summary
 from ..files import existing_file, read_npz
 from ..network import Network
 from ..pruning import path_parts
+from ..reference import ACTIVATIONS
 from ..storage import load
 
 CARRIED = 0.99  # the units that carry this share of V are counted
@@ -43,7 +44,8 @@ def print_network(path: Path) -> None:
     net = net.astype("float64")
     print_costs(net)
     print_paths(net)
-    print(f"Lipschitz bound in the maximum norm: {slope_bound(net).sum(axis=1).max():.6g}")
+    if math.isfinite(ACTIVATIONS[net.activation].steepest):
+        print(f"Lipschitz bound in the maximum norm: {slope_bound(net).sum(axis=1).max():.6g}")
 
 
 def print_shape(net: Network) -> None:

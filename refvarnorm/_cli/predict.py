@@ -22,6 +22,7 @@ from ..csv_reader.numbers import MARKS
 from ..csv_reader.options import Options
 from ..estimators import load_model
 from ..files import as_path, atomic, existing_file
+from . import plugin
 from .output import writable
 
 # A chunk is limited in both ways, so that memory depends on neither the length nor the width of the file.
@@ -102,7 +103,9 @@ def main(argv: list[str]) -> None:
     add("--keep", nargs="+", action="extend", default=[], metavar="COLUMN", help="columns to copy, as an ID")
     add("--decimal", choices=tuple(MARKS), help="the decimal mark (default: as in training)")
     add("--encoding", metavar="NAME", help="default: UTF-8, else as in training")
+    plugin.add_flag(parser)
     arguments = parser.parse_args(argv)
+    plugin.run(arguments)
     model_path = existing_file(arguments.model)
     path = as_path("FILE", arguments.file)
     out = None if arguments.out is None else writable(arguments.out, model_path, path)

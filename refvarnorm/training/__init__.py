@@ -187,12 +187,11 @@ def train(
 
     def measure(net: Network) -> Row:
         """The costs, and the scores on the validation data."""
-        if held_out is None:
-            return costs(net, objective.cost)
-        x, y = held_out
-        return costs(net, objective.cost) | scores(
-            "val", backends.forward(backend, net, x), y, objective.loss
-        )
+        row = costs(net, objective.cost)
+        if held_out is not None:
+            x, y = held_out
+            row |= scores("val", backends.forward(backend, net, x), y, objective.loss)
+        return row
 
     # Take up the earlier run, if there is one.
     stepper = backends.stepper(backend, net, job)

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from support import BACKENDS, PLUGIN, data, flat, gap, network
 
 import refvarnorm as rv
-from refvarnorm import registration
+from refvarnorm import _cli, registration
 
 
 @pytest.fixture
@@ -24,7 +24,7 @@ def example():
     def logistic(t):  # It is not 0 at 0, and is no ReLU at any scale.
         return 1 / (1 + anp.exp(-t))
 
-    @rv.register_cost
+    @rv.register_cost()
     def scales(arrays):
         return anp.sum(anp.sin(arrays["r1"])) * anp.sum(arrays["a"] ** 2)
 
@@ -117,6 +117,16 @@ def test_a_saved_network_asks_for_its_activation(example, tmp_path):
     registration.forget("mish")
     with pytest.raises(ValueError, match=r"net\.npz.*'mish'.*rv\.register_activation"):
         rv.load(tmp_path / "net.npz")
+
+
+def test_inspect_takes_the_plugin(example, tmp_path, capsys):
+    rv.save(network(activation="logistic"), tmp_path / "net.npz")
+    registration.forget("logistic")
+    source = "import refvarnorm as rv\n@rv.register_activation\ndef logistic(t): return t**3"
+    (tmp_path / "mine.py").write_text(source)
+    assert _cli.main(["inspect", str(tmp_path / "net.npz"), "--plugin", str(tmp_path / "mine.py")]) == 0
+    printed = capsys.readouterr().out
+    assert "logistic, float64" in printed and "Lipschitz" not in printed
 
 
 @pytest.mark.parametrize(

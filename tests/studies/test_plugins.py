@@ -78,6 +78,7 @@ def test_an_edit_retrains_just_what_it_affects(command, mine, no_figures, tmp_pa
 
     assert trained() > 10
     assert trained("def mish(t):", "def mish(t):  # a comment") == 0
+    assert trained("Group lasso:", "Lasso on groups:") == 0
     assert trained("1e-16", "1e-14") == 0  # No run uses path2.
     assert trained("logaddexp(t, 0)", "logaddexp(t, 0.5)") == count(activation="mish") > 0
     assert trained("+ 1e-8", "+ (1e-8 if len(w) < 5 else 1e-6)") == count(arm="group") == 2

@@ -76,10 +76,10 @@ class CompiledStepper:
 
     def __init__(self, net: Network, job: Job) -> None:
         self.kernel = advance_kernel(net.dtype)
-        self.parameters = sum(array.size for array in net.arrays.values())
+        parameters = sum(array.size for array in net.arrays.values())
         # A function that has no kernel holds Python's lock, so further threads would only wait.
         has_kernels = net.activation in loop.ACTIVATIONS and job.objective.cost in loop.COSTS
-        self.threads = Threads(job.threads if has_kernels else 1)
+        self.threads = Threads(job.threads if has_kernels else 1, parameters)
         self.memory = Memory(net, len(job.x), training=True, threads=self.threads.most)
         self.callbacks = Callbacks(net, job.objective, self.memory)
         self.settings = kernel_settings(net, job, self.callbacks)
@@ -102,7 +102,7 @@ class CompiledStepper:
             problem = memory.tables[me], memory.words[me], self.settings, self.x, self.y
             return self.kernel(*problem, done, batches[:end], lrs, lams, self.log, team, first)
 
-        taken = self.threads.advance(kernel, len(batches), batches.shape[1], self.parameters)
+        taken = self.threads.advance(kernel, len(batches), batches.shape[1])
         return self.log[:taken, :2]
 
 

@@ -3,6 +3,7 @@
 Python calls `predict` and `advance`. Their `table` and `words` are those of a `layers.Memory`.
 Every thread of the team runs the same code. It takes its share of the samples forward and backward, and then
 finds the gradient of its share of the weights from all the samples, and updates those weights.
+`fetch` and `claim` are hints to the cache, which a first reading can skip.
 """
 
 import math

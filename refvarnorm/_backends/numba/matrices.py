@@ -216,6 +216,7 @@ def prefetcher(will_write: bool) -> Any:
     return prefetch_all
 
 
+# These are only hints, and change no value.
 fetch = prefetcher(will_write=False)
 claim = prefetcher(will_write=True)
 

@@ -14,13 +14,13 @@ from numba.core import cgutils
 from .jit import X86, inner, intrinsic
 from .vectors import i32
 
-SHORT_SPINS = 1_000
+SHORT_SPINS = 1_000  # after which a thread with no patience offers its core to the others
 GRAIN = 16  # Shares are multiples of this, so that no vector and no cache line is split.
 
 # The threads talk through a board of integers. It has a row for each, which fills cache lines of its own.
 WIDTH = 16
 ARRIVALS = 0  # how many times it has come to `meet`
-PATIENCE = 1  # the spins that it waits before it calls that a stall. With 0, it offers its core instead.
+PATIENCE = 1  # the spins that it waits before it calls that a stall. With 0, it never does.
 STALLED = 2  # whether it has seen a stall
 VOTE = 3  # what it said at the end of the last step
 START = 4  # for the first thread alone: 1 once it has begun, and −1 if it never will
@@ -45,6 +45,8 @@ def read(typing: Any, row: Any, place: Any) -> Any:
 
 @intrinsic
 def publish(typing: Any, row: Any, place: Any, value: Any) -> Any:
+    """Write an entry of the board, after all that this thread has written so far."""
+
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         data = context.make_array(row)(context, builder, args[0]).data
         builder.store_atomic(args[2], builder.gep(data, [args[1]]), "release", 8)
@@ -58,9 +60,8 @@ def procedure(name: str, returns: Any) -> Any:
     @intrinsic
     def call(typing: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-            builder.call(
-                cgutils.get_or_insert_function(builder.module, ir.FunctionType(returns, []), name), []
-            )
+            function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(returns, []), name)
+            builder.call(function, [])
 
         return types.void(), generate
 

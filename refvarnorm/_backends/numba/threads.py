@@ -17,6 +17,7 @@ from typing import Any
 import joblib
 import numpy as np
 
+from .layers import BLOCK
 from .team import CROWDED, DIVERGED, GRAIN, PATIENCE, START, VOTE, WIDTH, Team
 
 # Work is counted in multiply-adds of the forward pass. These sizes are measured rules of thumb.
@@ -24,6 +25,7 @@ WORK_PER_THREAD = 400_000  # in a step. With less, a thread's waits cost more th
 WORK_PER_START = 25_000_000  # in a call of the kernel. With less, starting the threads does.
 SURE_WORK = 50_000_000  # in a step. With less, threads can lose on cores that share no cache.
 SPINS = 40_000  # A wait of so many spins, about a millisecond, shows that some thread has lost its core.
+MOST_SCRATCH = 250_000_000  # numbers, in all the threads' working memory
 
 # The seconds for which threads are given up after they fail. The time grows with each failure in a row.
 SHORTEST_REST = 0.02
@@ -76,17 +78,19 @@ class Threads:
     resting_until = 0.0
     rest = SHORTEST_REST
 
-    def __init__(self, asked: int | None) -> None:
+    def __init__(self, asked: int | None, parameters: int) -> None:
         self.asked = asked
-        self.most = asked or usable_cores()
+        self.parameters = parameters
+        # The samples of a block make only so many shares, and each thread needs room for a layer's weights.
+        self.most = asked or min(usable_cores(), BLOCK // GRAIN, MOST_SCRATCH // parameters)
         self.trials = 2  # short calls on one thread, to learn its pace. The first finds the caches cold.
         self.pace_alone = math.inf  # seconds a step
 
-    def advance(self, kernel: Kernel, steps: int, samples: int, parameters: int) -> int:
+    def advance(self, kernel: Kernel, steps: int, samples: int) -> int:
         """Take so many steps, and return how many of them stayed finite."""
         if self.asked:
             return run(kernel, 0, steps, self.asked, patience=0)[0]
-        work = samples * parameters
+        work = samples * self.parameters
         patience = SPINS + work // 1000  # Larger shares differ by more.
         done = 0
         reasons = 0

@@ -59,6 +59,13 @@ def test_a_budget_that_suffices_has_no_ceiling():
     assert ceiling(X, y, budget, certificate(X, y, budget)) == pytest.approx(1)
 
 
+def test_an_interpolated_k_max_need_not_be_learned():
+    """The paper gives this example."""
+    y = sample(wave, 2.14).held_out
+    x = midpoints(len(y))
+    assert ceiling(x, y, 80, certificate(x, y, 80)) < 0.9
+
+
 def test_the_papers_certificates_hold_and_no_relu_run_passes_them():
     rows = [row for row in read_study(ROOT / "paper/results/sine").rows() if row["cost"] == "path"]
     ceilings = {(row["strength"], row["k"]): row for row in rows if row["part"] == "ceiling"}
