@@ -152,12 +152,12 @@ def r2_table(results: Results, report: Report) -> None:
     rows: dict[tuple, list[Value]] = defaultdict(list)
     for V in results.ceilings():
         searches: dict[tuple, tuple[str, Search]] = {}  # under each row's labels, its macro and its search
+        searches["ReLU", "any", "ceiling"] = "ceiling", Search("ceiling", "path", V)
         searches["ReLU", 1, "optimum"] = "convex", Search("convex", "path", V, depth=1)
         for activation, depth in product(protocol.activations, protocol.depths):
             for start, search in results.starts("path", V, activation, depth).items():
                 searches[named(activation), depth, start] = f"{activation}/{depth}/{start}", search
-        relus = [search for _, search in searches.values() if search.activation == "relu"]
-        searches["ReLU", "any", "ceiling"] = "ceiling", Search("ceiling", "path", V)
+        relus = [search for _, search in searches.values() if search.activation == "relu" and search.depth]
 
         for k, ceiling in results.compared(V).items():
             header.append(f"V={V:g} k={k:g}")
@@ -172,10 +172,9 @@ def r2_table(results: Results, report: Report) -> None:
         for labels, (_, search) in searches.items():
             rows[labels].append(results.k_max[search].estimate(interval=False))
 
-    in_order = sorted(rows, key=lambda labels: labels[0] != "ReLU")  # beside their ceiling
     title = "Held-out R² at the frequency k, and k_max, at a fixed path V: means over seeds"
     note = "Of the k tried at each V, these are the last that the ceiling allows and the first it forbids."
-    cells = [[*labels, *rows[labels]] for labels in in_order]
+    cells = [[*labels, *row] for labels, row in rows.items()]
     report.add_table("r2", title, header, cells, left=3, notes=[note], together=3)
 
 
