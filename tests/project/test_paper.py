@@ -121,10 +121,12 @@ def laid_out(studies, reports, inches):
     """One figure of each layout, and all that the paper has. Nothing may be drawn off a figure's edge."""
     wanted = cited_figures() if inches == _style.WIDTH else []
     figures = {}
-    for name, figure in output.draw(
-        {one: studies[one] for one in studies if "fashion" not in one}, reports, inches
-    ).items():
-        if name in wanted or not re.fullmatch(r"mnist-noisy-.*|.*-(curves-[28]|tradeoff-path)", name):
+    drawn = {
+        one: study for one, study in studies.items() if "fashion" not in one or f"{one}-recorded" in wanted
+    }
+    repeats = r"(fashion-|mnist-noisy-).*|.*-(curves-[28]|tradeoff-path)"
+    for name, figure in output.draw(drawn, reports, inches).items():
+        if name in wanted or not re.fullmatch(repeats, name):
             figure.get_layout_engine().execute(figure)
             figure.set_layout_engine("none")
             page = figure.bbox_inches.padded(0.01)
