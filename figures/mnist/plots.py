@@ -269,10 +269,7 @@ def at_last_step(results: Results, width: float) -> Figure:
         ax.set_xticks(range(len(settings)), ["0", *(f"$10^{{{np.log10(lam):.0f}}}$" for lam in PROPOSED)])
         if name in ON_LOG_AXES:
             log_axis(ax, "y")
-    legend(
-        figure,
-        f"The additive penalty after {results.protocol.steps:,} steps, on {data_name(results.protocol)}",
-    )
+    legend(figure, data_name(results.protocol))
     return figure
 
 

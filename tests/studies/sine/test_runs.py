@@ -76,7 +76,7 @@ def test_the_search_climbs_and_then_bisects():
     while k := next_k(r2, PAPER):
         r2[k] = 1.0 if k < 5 else 0.0
     assert list(r2) == [1, 2, 4, 8, 5.5, 4.5]
-    assert reachable(QUICK) == [1, 2, 2.5, 3, 4, 5.5, 8]
+    assert reachable(QUICK) == [1, 1.5, 2, 2.5, 3, 4, 5.5, 8]
 
 
 @pytest.mark.parametrize("cost", PAPER.costs)
