@@ -129,6 +129,24 @@ def test_inspect_takes_the_plugin(example, tmp_path, capsys):
     assert "logistic, float64" in printed and "Lipschitz" not in printed
 
 
+def test_predict_takes_the_plugin(example, tmp_path, monkeypatch):
+    pytest.importorskip("sklearn")
+    pd = pytest.importorskip("pandas")
+    from refvarnorm.estimators import VariationRegressor
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("refvarnorm.estimators._fitting.STEPS", 20)
+    table = pd.DataFrame({"size": np.arange(30.0)})
+    table.to_csv("new.csv", index=False)
+    model = VariationRegressor(activation="mish", lam=1e-3, width=4).fit(table, np.arange(30.0) ** 2)
+    model.save("model.npz")
+    expected = model.predict(table)
+    for name in ("mish", "group", "path2"):
+        registration.forget(name)
+    assert _cli.main(["predict", "model.npz", "new.csv", "--plugin", str(PLUGIN), "--out", "out.csv"]) == 0
+    assert pd.read_csv("out.csv").iloc[:, -1].to_numpy() == pytest.approx(expected, rel=1e-5)
+
+
 @pytest.mark.parametrize(
     ("name", "factor", "like"), [("steep_relu", 1.1289, "relu"), ("gentle_gelu", 1 / 1.1289, "gelu")]
 )

@@ -31,8 +31,7 @@ class Layer(NamedTuple):
     sign: Matrix  # as theta: the slope of |θ|
     m: Matrix  # as theta: Adam's first moment
     v: Matrix  # as theta: Adam's second moment
-    u: Matrix  # (k, n): room for a copy of wᵀ. All layers use the same, and each thread has its own.
-    du: Matrix  # as u: the readout's gradient, on its way to grad
+    du: Matrix  # (k, n): the readout's gradient, on its way to grad
     x: Matrix  # (BLOCK, n): the inputs, which are the h of the layer below
     dx: Matrix  # as x: the d of the layer below
     h: Matrix  # (BLOCK, k): first g, and then the units' values h
@@ -45,7 +44,7 @@ class Layer(NamedTuple):
     dq: Matrix  # (1, k)
     q: Matrix  # (1, k): the cost of each unit
     zeros: Matrix  # any number of rows, all in one place
-    panel: Matrix  # the products' scratch, of which each thread has its own
+    panel: Matrix  # working memory, of which each thread has its own
 
 
 class Memory:
@@ -55,7 +54,8 @@ class Memory:
         self.dtype = net.dtype
         self.used = 0  # bytes. While the layers are laid out, the `data` of a Matrix is an offset in bytes.
         self.layers = self.lay_out(net, min(samples, BLOCK), training)
-        by_thread = [self.with_own_scratch(training) for _ in range(threads)]
+        panels = [self.new(WORD, STRIP * VECTOR_BYTES // self.dtype.itemsize) for _ in range(threads)]
+        by_thread = [[layer._replace(panel=panel) for layer in self.layers] for panel in panels]
 
         room = np.zeros(self.used + CACHE_LINE, np.uint8)
         self.buffer = room[-room.ctypes.data % CACHE_LINE :]
@@ -99,20 +99,6 @@ class Memory:
                     matrices.update(dx=layers[-1].d)
             layers.append(Layer(**matrices))
             x = matrices["h"]
-        return layers
-
-    def with_own_scratch(self, training: bool) -> list[Layer]:
-        """The layers, with a new panel and a new u."""
-        panel = self.new(WORD, STRIP * VECTOR_BYTES // self.dtype.itemsize)
-        layers = [layer._replace(panel=panel) for layer in self.layers]
-        if training:
-            start = self.used
-            ends = []
-            for l, layer in enumerate(layers[1:], 1):
-                self.used = start
-                layers[l] = layer._replace(u=self.new(layer.h.columns, layer.x.columns))
-                ends.append(self.used)
-            self.used = max(ends)
         return layers
 
     def new(self, rows: int, columns: int) -> Matrix:

@@ -126,8 +126,7 @@ def backward(
         if l > 0:
             dx = rows_of(layer.dx, samples)
             claim(dx, has_others(team))
-            copy_transposed(weights(layer.theta), layer.u)
-            product(rows_of(layer.d, samples), layer.u, dx, layer.zeros, scratch)
+            product(rows_of(layer.d, samples), transposed(weights(layer.theta)), dx, layer.zeros, scratch)
         set_gradient(
             layer, scratch, team, n, accumulate, is_hidden, is_hidden and settings.activation != RELU
         )

@@ -13,14 +13,14 @@ from .matrices import (
     add_rows,
     claim,
     columns_of,
-    copy_transposed,
     fetch,
     fill_row,
     get,
     lanes,
     load,
-    rows_of,
+    part,
     store,
+    transpose_square,
 )
 from .team import Team, has_others, meet, share
 from .vectors import first_lanes, fma, if_positive, sqrt
@@ -112,16 +112,19 @@ def total_cost(layer: Layer) -> float:
 
 @inner
 def pass_down(above: Layer, eps: Any, dq: Matrix, team: Team) -> None:
-    """Set dq = above.dq·|above.u|, which is what one more of each unit's cost adds to V."""
-    units = share(team, dq.columns)
-    fill_row(columns_of(dq, units), 0.0)
-    copy_transposed(rows_of(weights(above.theta), units), columns_of(above.u, units))
-    for i in range(above.u.rows):
-        weight = get(above.dq, 0, i)
-        for j in range(units[0], units[1], lanes(dq)):
-            z = load(above.u, i, j)
-            magnitude = sqrt(fma(z, z, eps)) if eps else abs(z)
-            store(dq, 0, j, fma(weight, magnitude, load(dq, 0, j)))
+    """Set dq = above.dq·|u| for the layer above. That is what one more of each unit's cost adds to V."""
+    w = weights(above.theta)
+    size = lanes(w)
+    first, end = share(team, dq.columns)
+    for j in range(first, end, size):
+        total = load(above.zeros, 0, 0)
+        for i in range(0, w.columns, size):
+            transpose_square(part(w, j, i, size, size), above.panel)  # a square of u = wᵀ
+            for row in range(min(size, w.columns - i)):
+                z = load(above.panel, row, 0)
+                magnitude = sqrt(fma(z, z, eps)) if eps else abs(z)
+                total = fma(get(above.dq, 0, i + row), magnitude, total)
+        store(dq, 0, j, total)
 
 
 @inner

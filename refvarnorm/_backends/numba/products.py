@@ -1,4 +1,4 @@
-"""Matrix products for the kernels: c = start + a @ b, where a may be a transposed view.
+"""Matrix products for the kernels: c = start + a @ b, where a and b may be transposed views.
 
 There are two routes. The dense one holds a tile of c in registers, and the sparse one skips the zeros of a.
 On both, every entry is one chain of multiply-adds in the order of k. So they give the same bits, and the
@@ -14,9 +14,12 @@ from numba.core import cgutils
 from .jit import VECTOR_BYTES, inlined, inner, intrinsic
 from .matrices import (
     Matrix,
+    columns_of,
+    copy_transposed,
     dtype_of,
     emit_load,
     emit_store,
+    fetch,
     get,
     lanes,
     load,
@@ -33,6 +36,7 @@ from .vectors import Vector, broadcast, count_bits, emit_fma, fma, i64, lowest_b
 WIDE = VECTOR_BYTES // 16  # registers in a row of the widest tile
 DEPTH = 128  # rows of b that are used together, and so should stay in the first cache
 HEIGHT = 264  # rows of a that are used together, and so should stay in the second
+LONG_ROW = 300  # entries. With longer rows, a part of b is spread over so many pages that a copy of it pays.
 
 # The sparse route.
 WORD = 64  # bits in a word of flags, and so rows of b that are used together
@@ -40,17 +44,31 @@ STRIP = 8  # the most registers of a row of c that are summed together
 
 
 class Scratch(NamedTuple):
-    """Working memory for the sparse route."""
+    """Working memory for a product."""
 
-    panel: Matrix  # (WORD, STRIP·lanes), for a copy of a part of b
+    panel: Matrix  # WORD·STRIP registers, which is no less than DEPTH·WIDE, for a copy of a part of b
     words: np.ndarray  # one for each row of a, and up to WORD more
+
+
+@inlined
+def pack(b: Matrix, j: int, width: int, scratch: Scratch) -> Matrix:
+    """A copy of so many columns of b, from column j on, whose rows lie together in the first cache."""
+    packed = Matrix(scratch.panel.data, b.rows, width, width, 1)
+    if b.across == 1:
+        for k in range(b.rows):
+            for offset in range(0, width, lanes(b)):
+                store(packed, k, offset, load(b, k, j + offset))
+    else:
+        copy_transposed(transposed(columns_of(b, (j, j + width))), packed)
+    return packed
 
 
 def tile(height: int, registers: int) -> Any:
     """A function(a, b, c, start, i, j) that computes one tile of c, whose first entry is (i, j).
 
     The tile has `height` rows, of so many registers each. It is the sum over k of the outer product of column
-    k of a and row k of b. Rows that would pass the end of c repeat its last row.
+    k of a and row k of b, where b starts at the tile's column. Rows that would pass the end of c repeat its
+    last row.
     """
 
     @intrinsic
@@ -72,7 +90,7 @@ def tile(height: int, registers: int) -> Any:
                     cgutils.alloca_once_value(builder, emit_load(context, builder, start, row, j, vector))
                 )
             with cgutils.for_range(builder, depth) as loop:
-                right = emit_load(context, builder, b, loop.index, j, vector)
+                right = emit_load(context, builder, b, loop.index, i64(0), vector)
                 for row, total in zip(rows, sums, strict=True):
                     left = broadcast(
                         builder, emit_load(context, builder, a, row, loop.index, number), vector.count
@@ -94,27 +112,31 @@ narrow_tile = tile(8, 1)
 
 
 @inner
-def dense_route(a: Matrix, b: Matrix, c: Matrix, start: Matrix, j: int) -> None:
+def dense_route(a: Matrix, b: Matrix, c: Matrix, start: Matrix, j: int, scratch: Scratch) -> None:
     """The columns of c from j on, each in the widest tile that fits."""
+    has_long_rows = b.down > LONG_ROW
     while j < c.columns:
         registers_left = (c.columns - j + lanes(c) - 1) // lanes(c)
-        if registers_left >= WIDE:
+        registers = WIDE if registers_left >= WIDE else min(registers_left, 2)
+        width = registers * lanes(c)
+        needs_copy = has_long_rows or b.across != 1
+        right = pack(b, j, width, scratch) if needs_copy else columns_of(b, (j, j + width))
+        if registers == WIDE:
             whole = c.rows - c.rows % 6
             if c.rows % 6 in (1, 2) and whole:  # two tiles of four rows waste less than six and then four
                 whole -= 6
             for i in range(0, whole, 6):
-                wide_tile(a, b, c, start, i, j)
+                fetch(part(b, i, j + width, 6, WIDE * lanes(c)), has_long_rows)  # for the next copy
+                wide_tile(a, right, c, start, i, j)
             for i in range(whole, c.rows, 4):
-                low_tile(a, b, c, start, i, j)
-            j += WIDE * lanes(c)
-        elif registers_left >= 2:
+                low_tile(a, right, c, start, i, j)
+        elif registers == 2:
             for i in range(0, c.rows, 6):
-                half_tile(a, b, c, start, i, j)
-            j += 2 * lanes(c)
+                half_tile(a, right, c, start, i, j)
         else:
             for i in range(0, c.rows, 8):
-                narrow_tile(a, b, c, start, i, j)
-            j += lanes(c)
+                narrow_tile(a, right, c, start, i, j)
+        j += width
 
 
 @inner
@@ -164,9 +186,7 @@ def strip(registers: int) -> Any:
     @inner
     def multiply(a: Matrix, b: Matrix, c: Matrix, start: Matrix, j: int, scratch: Scratch) -> None:
         width = registers * lanes(c)
-        packed = Matrix(scratch.panel.data, WORD, width, width, 1)
-        for k in range(b.rows):  # so that these rows of b lie together in the first cache
-            store(packed, k, 0, load_strip(b, k, j))
+        packed = pack(b, j, width, scratch)
         for i in range(c.rows):
             total = load_strip(start, i, j)
             word = scratch.words[i]
@@ -230,4 +250,6 @@ def product(a: Matrix, b: Matrix, c: Matrix, start: Matrix, scratch: Scratch) ->
                 half_strip(left, right, c, sums, j, scratch)
         for i in range(0, c.rows, HEIGHT):
             rows = i, min(i + HEIGHT, c.rows)
-            dense_route(rows_of(left, rows), right, rows_of(c, rows), rows_of(sums, rows), sparse_columns)
+            dense_route(
+                rows_of(left, rows), right, rows_of(c, rows), rows_of(sums, rows), sparse_columns, scratch
+            )

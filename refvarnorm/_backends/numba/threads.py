@@ -25,7 +25,6 @@ WORK_PER_THREAD = 400_000  # in a step. With less, a thread's waits cost more th
 WORK_PER_START = 25_000_000  # in a call of the kernel. With less, starting the threads does.
 SURE_WORK = 50_000_000  # in a step. With less, threads can lose on cores that share no cache.
 SPINS = 40_000  # A wait of so many spins, about a millisecond, shows that some thread has lost its core.
-MOST_SCRATCH = 250_000_000  # numbers, in all the threads' working memory
 
 # The seconds for which threads are given up after they fail. The time grows with each failure in a row.
 SHORTEST_REST = 0.02
@@ -81,8 +80,8 @@ class Threads:
     def __init__(self, asked: int | None, parameters: int) -> None:
         self.asked = asked
         self.parameters = parameters
-        # The samples of a block make only so many shares, and each thread needs room for a layer's weights.
-        self.most = asked or min(usable_cores(), BLOCK // GRAIN, MOST_SCRATCH // parameters)
+        # The samples of a block make only so many shares.
+        self.most = asked or min(usable_cores(), BLOCK // GRAIN)
         self.trials = 2  # short calls on one thread, to learn its pace. The first finds the caches cold.
         self.pace_alone = math.inf  # seconds a step
 

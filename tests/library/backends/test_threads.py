@@ -150,7 +150,7 @@ def test_the_default_takes_threads_only_while_they_help(monkeypatch):
     assert Machine(monkeypatch, 2e-4).train() == {1: 2, 8: 9998}
     assert Machine(monkeypatch, 2e-4).train(parameters=1000) == {1: 10_000}
     assert Machine(monkeypatch, 2e-4).train(samples=32).keys() == {1, 2}
-    assert Machine(monkeypatch, 2e-4).train(parameters=10**8) == {2: 10_000}
+    assert Machine(monkeypatch, 2e-4).train(parameters=10**8) == {8: 10_000}
     for pace, stalls in ((2e-3, False), (0.05, True)):
         busy = Machine(monkeypatch, pace, stalls)
         assert busy.train()[8] > 0 and busy.now < 1.2 * 10
