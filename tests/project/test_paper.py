@@ -34,6 +34,11 @@ def values(reports):
     return {f"{name}/{key}": text(one) for name in reports for key, one in reports[name].values.items()}
 
 
+def test_each_stored_command_rebuilds_its_own_folder(studies):
+    for name, study in studies.items():
+        assert re.search(r"--out (\S+)", study.command)[1] == f"paper/results/{name}"
+
+
 def test_the_committed_tables_and_macros_are_fresh(reports):
     """If this fails, run make paper and commit what it changes."""
     assert {path.name: path.read_text("utf-8") for path in GENERATED.glob("*.tex")} == cited_texts(reports)
