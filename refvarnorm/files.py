@@ -3,6 +3,7 @@
 import gzip
 import io
 import os
+import re
 import secrets
 import shutil
 import zipfile
@@ -19,6 +20,15 @@ MAX_BYTES = 2**30  # the most that any one file may hold, once decompressed
 PathLike = str | os.PathLike[str]
 
 _GZIP_MAGIC = b"\x1f\x8b"
+_SIGNED_NUMBER = re.compile(r"[-+][$£€]?[.,]?\d[\d., ]*([eE][-+]?\d+)?[%$£€]?")
+
+
+def inert(cell: Any) -> Any:
+    """A CSV cell. An apostrophe keeps a spreadsheet from reading text as a formula. Numbers need none."""
+    text = cell.strip() if isinstance(cell, str) else ""
+    if text.startswith(("=", "+", "-", "@")) and not _SIGNED_NUMBER.fullmatch(text):
+        return f"'{cell}"
+    return cell
 
 
 def as_path(name: str, value: Any) -> Path:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import refvarnorm as rv
 from refvarnorm.commands import note
-from refvarnorm.files import npz_bytes, read_bytes
+from refvarnorm.files import inert, npz_bytes, read_bytes
 
 from .. import studies
 from ..studies import EARLIER, STUDY_FILE, Json, Study, digest
@@ -118,10 +118,3 @@ def grid_as_csv(grid: Iterable[Iterable[object]]) -> bytes:
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(map(inert, row) for row in grid)
     return text.getvalue().encode()
-
-
-def inert(cell: object) -> object:
-    """An apostrophe keeps a spreadsheet from reading text as a formula."""
-    if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")):
-        return f"'{cell}"
-    return cell

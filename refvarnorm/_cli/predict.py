@@ -3,7 +3,6 @@
 import argparse
 import csv
 import io
-import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,22 +20,13 @@ from ..csv_reader.new_rows import NewRows
 from ..csv_reader.numbers import MARKS
 from ..csv_reader.options import Options
 from ..estimators import load_model
-from ..files import as_path, atomic, existing_file
+from ..files import as_path, atomic, existing_file, inert
 from . import plugin
 from .output import writable
 
 # A chunk is limited in both ways, so that memory depends on neither the length nor the width of the file.
 MOST_ROWS = 10_000
 MOST_CELLS = 500_000
-SIGNED_NUMBER = re.compile(r"[-+][$£€]?[.,]?\d[\d., ]*([eE][-+]?\d+)?[%$£€]?")
-
-
-def inert(text: str) -> str:
-    """An apostrophe keeps a spreadsheet from reading text as a formula. Numbers need none."""
-    bare = text.strip()
-    if bare.startswith(("=", "+", "-", "@")) and not SIGNED_NUMBER.fullmatch(bare):
-        return f"'{text}"
-    return text
 
 
 def output_names(model: Any) -> list[str]:
