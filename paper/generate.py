@@ -32,7 +32,8 @@ def cited_texts(reports: dict[str, output.Report]) -> dict[str, str]:
         }
         tables = [table for table in report.tables if f"{name}-{table.name}" in files]
         cited[name] = replace(report, values=values, tables=tables)
-    return output.texts(cited)
+    texts = output.texts(cited)
+    return {name: text.replace(r"k\_max", r"$k_\mathrm{max}$") for name, text in texts.items()}
 
 
 def cited_figures() -> list[str]:
