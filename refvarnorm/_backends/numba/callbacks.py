@@ -1,5 +1,6 @@
 """An activation or a cost that has no kernel, such as a registered one, is computed in Python mid-step."""
 
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ from numba import types
 from numba.core import cgutils
 
 from ... import reference
-from ...network import Network, checked
+from ...network import Network
 from ...settings import Objective
 from .jit import inner, intrinsic
 from .layers import Memory
@@ -20,7 +21,7 @@ class Callbacks:
     """What the kernels call. They know this object by its address."""
 
     def __init__(self, net: Network, objective: Objective, memory: Memory) -> None:
-        self.net = checked(net)
+        self.net = copy(net)
         self.net.arrays = memory.arrays("theta")
         self.cost = objective.cost
         self.eps = objective.eps if objective.budget is None else 0.0

@@ -59,7 +59,7 @@ def kernel_settings(net: Network, job: Job, callbacks: Callbacks) -> loop.Settin
         activation=place(net.activation, loop.ACTIVATIONS),
         loss=place(check.choice("the Numba backend's loss", objective.loss, loop.LOSSES), loop.LOSSES),
         cost=place(objective.cost, loop.COSTS),
-        eps=net.dtype.type(objective.eps if objective.budget is None else 0),
+        eps=net.dtype.type(callbacks.eps),
         budget=objective.budget or 0.0,
         beta1=optimizer.betas[0],
         beta2=optimizer.betas[1],
