@@ -33,9 +33,8 @@ def run(settings: SineSettings, targets: dict[float, Values]) -> Json:
     try:
         trained = network(settings, targets)
         f = rv.forward(trained, x)[:, 0]
-        result = score(settings.k, f, y) | costs(
-            trained, settings.arm if settings.arm in COSTS else settings.cost
-        )
+        cost = settings.arm if settings.arm in COSTS else settings.cost
+        result = score(settings.k, f, y) | costs(trained, cost)
     except FloatingPointError as error:
         result = {"status": "diverged", "error": str(error), "r2": None, "amplitude": None}
     if settings.target:  # The figures cannot call a user's function, so they get its values.

@@ -104,7 +104,6 @@ def run(split: Split, s: TableSettings) -> Json:
         net = fit(split, s, split.train, best.strength, best.scales)
     except FloatingPointError:
         return result
-    result |= split.tested(rv.forward(net, split.test.x, "numba")) | costs(
-        net, arm_named(s.arm).cost or "path"
-    )
+    result |= split.tested(rv.forward(net, split.test.x, "numba"))
+    result |= costs(net, arm_named(s.arm).cost or "path")
     return result | {"status": status(split, net), "importances": split.shares(importances(net))}

@@ -202,12 +202,13 @@ def gain_table(results: Results, report: Report) -> None:
     for pair, verdict in _verdicts.gain_verdicts(results).items():
         claim = _verdicts.gain(results, pair)
         difference = claim.sample.estimate()
+        at_each_depth = by_depth(results, pair)
         names = [name for name in primary if primary[name] == pair]
         for name in (*names, f"{pair.method}-{pair.rival}"):
             report.quote(f"gain/{name}", difference)
             report.quote(f"gain/{name}/size", Number(abs(claim.sample.mean[0]), ".2f"))
             report.quote(f"gain/{name}/verdict", verdict)
-            report.quote_each(f"gain/{name}/depth", by_depth(results, pair))
+            report.quote_each(f"gain/{name}/depth", at_each_depth)
         words = f"{label(pair.method)} beats {label(pair.rival)}"
         if claim.below:
             words += f" by over {MARGIN:g} points"

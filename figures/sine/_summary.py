@@ -25,10 +25,7 @@ def amplitude_table(results: Results, report: Report) -> None:
     """What each regulariser lets through at the sweep's largest frequency. For a user's target, it is R²."""
     protocol = results.protocol
     k = protocol.sweep_ks[-1]
-    fits = defaultdict(list)
-    for settings, result in results.runs["sweep"]:
-        if settings.k == k and result["status"] == "ok":
-            fits[settings.arm, settings.strength, settings.depth].append(result)
+    swept = results.swept()
     measures = {"R²": lambda fit: fit["r2"]}
     what = "held-out R²"
     if not protocol.target:
@@ -41,7 +38,7 @@ def amplitude_table(results: Results, report: Report) -> None:
             row: list[Value] = [arm_named(arm).label, strength or ""]
             for measure in measures.values():
                 for depth in protocol.depths:
-                    values = [measure(fit) for fit in fits[arm, strength, depth]]
+                    values = [measure(fit) for fit in swept[depth, arm, strength] if fit["status"] == "ok"]
                     row.append(Number(np.median(values or [math.nan]), "z.3f"))
             rows.append(row)
     header = ["regulariser", "λ", *(f"{name}, L={depth}" for name in measures for depth in protocol.depths)]

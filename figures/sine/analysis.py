@@ -141,6 +141,14 @@ class Results:
         """log k_max of the deepest ReLU network with no budget."""
         return self.k_max[Search("free", "additive", 0, depth=self.protocol.depths[-1])]
 
+    def swept(self) -> dict[tuple[int, str, float], list[Json]]:
+        """The λ sweep's results at its largest frequency, by depth, regulariser and strength."""
+        groups = defaultdict(list)
+        for settings, result in sorted(self.runs["sweep"], key=lambda run: run.settings.depth):
+            if settings.k == self.protocol.sweep_ks[-1]:
+                groups[settings.depth, settings.arm, settings.strength].append(result)
+        return groups
+
     def learned(self, cost: str) -> list[Run[SineSettings]]:
         """The runs at a budget under this cost that learned their target."""
         runs = [run for part in STARTS for run in self.runs[part]]

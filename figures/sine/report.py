@@ -81,12 +81,8 @@ def median_scores(results: list[Json]) -> dict[str, Number]:
 def sweep_table(results: Results, report: Report) -> None:
     """What each regulariser and strength lets through at the sweep's largest frequency."""
     k = results.protocol.sweep_ks[-1]
-    groups = defaultdict(list)
-    for settings, result in sorted(results.runs["sweep"], key=lambda run: run.settings.depth):
-        if settings.k == k:
-            groups[settings.depth, settings.arm, settings.strength].append(result)
     rows = []
-    for (depth, arm, strength), tried in groups.items():
+    for (depth, arm, strength), tried in results.swept().items():
         sound = [result for result in tried if result["status"] == "ok"]
         values = median_scores(sound) | {"failed": len(tried) - len(sound)}
         labels = [depth, arm_named(arm).label, strength or ""]
